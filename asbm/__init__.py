@@ -1,0 +1,29 @@
+"""Unpaired translation with Schrödinger bridges: ``fit`` a model, or ``load`` one."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from asbm.core.errors import InputError
+
+if TYPE_CHECKING:
+    from asbm.api.evaluating import evaluate
+    from asbm.api.fitting import fit
+    from asbm.api.loading import load
+    from asbm.translator.model import Model
+
+__all__ = ["InputError", "Model", "evaluate", "fit", "load"]
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Model": "translator.model",
+    "evaluate": "api.evaluating",
+    "fit": "api.fitting",
+    "load": "api.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that ``--help`` does not wait for torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'asbm' has no attribute '{name}'")
+    return getattr(import_module(f"asbm.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from asbm.cli import main
+
+raise SystemExit(main())

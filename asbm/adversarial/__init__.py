@@ -1,0 +1,1 @@
+"""ASBM: the discrete Markov projection, learned by a generator and a critic."""

@@ -1,0 +1,64 @@
+"""Conditional critics ``D(next, x, t)``. Each takes the two states joined along axis 1."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from asbm.adversarial.settings import AdversarialSettings
+from asbm.core.method import Space
+from asbm.nets.conditioning import Conditioning
+from asbm.nets.mlp import MLP
+from asbm.nets.settings import NetSettings
+from asbm.nets.two_way import TwoWay
+from asbm.nets.unet import pad_to_multiple
+
+SLOPE = 0.2
+EMBEDDING = 64
+
+
+class DownBlock(nn.Module):
+    """A residual block that halves the image first, and so costs a quarter as much."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.down = nn.Conv2d(inputs, outputs, 4, stride=2, padding=1)
+        self.shift = nn.Linear(EMBEDDING, outputs)
+        self.refine = nn.Conv2d(outputs, outputs, 3, padding=1)
+
+    def forward(self, x: Tensor, condition: Tensor) -> Tensor:
+        x = self.down(F.leaky_relu(x, SLOPE)) + self.shift(condition)[:, :, None, None]
+        return x + self.refine(F.leaky_relu(x, SLOPE))
+
+
+class ImageCritic(nn.Module):
+    """Residual blocks and a minibatch deviation feature, from (N, 2C, H, W) to (N, 1)."""
+
+    def __init__(self, colours: int, widths: tuple[int, ...], patch: int, resolution: int) -> None:
+        super().__init__()
+        self.multiple = patch << (len(widths) - 1)
+        self.conditioning = Conditioning(EMBEDDING, resolution)
+        self.stem = nn.Conv2d(2 * colours, widths[0], patch + 2, stride=patch, padding=1)
+        self.blocks = nn.ModuleList(DownBlock(a, b) for a, b in pairwise(widths))
+        self.deviation = nn.Linear(1, widths[-1])
+        self.head = nn.Linear(EMBEDDING, widths[-1])
+
+    def forward(self, x: Tensor, t: Tensor, direction: Tensor) -> Tensor:
+        condition = self.conditioning(t, direction)
+        h = self.stem(pad_to_multiple(x, self.multiple))
+        for block in self.blocks:
+            h = block(h, condition)
+        # Taken over the whole batch, not over fixed groups, so that any batch size works.
+        spread = ((h - h.mean(0)).float().square().mean(0) + 1e-8).sqrt().mean()
+        h = F.leaky_relu(h + self.deviation(spread[None])[:, None, None], SLOPE)
+        return torch.linalg.vecdot(h.mean((2, 3)), self.head(condition))[:, None]
+
+
+def build_critic(settings: AdversarialSettings, net: NetSettings, space: Space, nfe: int) -> TwoWay:
+    def build() -> nn.Module:
+        if space.is_image:
+            return ImageCritic(space.shape[0], settings.critic_channels, settings.critic_patch, nfe)
+        return MLP(2 * space.shape[0], 1, net.width, net.depth, nfe)
+
+    return TwoWay(build, net.shared)

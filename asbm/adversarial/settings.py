@@ -1,0 +1,22 @@
+"""The ``asbm`` section of a config."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from asbm.core.settings import Section, Share
+
+
+class AdversarialSettings(Section):
+    latent: PositiveInt | None = None
+    loss: Literal["non_saturating", "relativistic"] = "non_saturating"
+    r1: NonNegativeFloat = 0.02
+    r1_interval: PositiveInt = 15
+    critic_steps: PositiveInt = 1
+    shared_pass: bool = True
+    critic_channels: tuple[PositiveInt, ...] = Field((64, 128, 256), min_length=1, max_length=10)
+    critic_patch: PositiveInt = 2
+    critic_view: Literal["state", "increment"] = "state"
+    anchor: Literal["none", "regression", "energy"] = "none"
+    critic_start: Share = 0
+    critic_share: tuple[PositiveFloat, PositiveFloat] = (1, 1)

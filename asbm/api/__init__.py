@@ -1,0 +1,1 @@
+"""The jobs that users ask for, put together from the layers below."""

@@ -1,0 +1,43 @@
+"""Training several algorithms on equal budgets, and reporting on them together."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asbm.api.evaluating import evaluate
+from asbm.api.fitting import train
+from asbm.config.reading import merge, read_config
+from asbm.config.schema import Tree, validate
+from asbm.core.errors import InputError
+from asbm.data.images import Images
+from asbm.data.splits import find_splits
+from asbm.evaluation.networks import feature_network, perceptual_distance
+
+ALGORITHMS: dict[str, Tree] = {
+    "asbm": {"method": "asbm", "schedule": {"kind": "iterative"}},
+    "online-asbm": {"method": "asbm"},
+    "dsbm": {"method": "dsbm", "schedule": {"kind": "iterative"}},
+    "alpha-dsbm": {"method": "dsbm"},
+}
+
+
+def compare(configs: list[str], common: Tree, out: Path, scoring: dict[str, Any]) -> None:
+    """``configs`` take the place of the four algorithms. ``common`` is laid over each."""
+    entrants = {Path(name).stem: read_config(name) for name in configs} or ALGORITHMS
+    requests = {name: merge(tree, common) for name, tree in entrants.items()}
+    checked = [validate(request) for request in requests.values()]
+    if configs and len(entrants) < len(configs):
+        raise InputError("Two configs have the same name, which is also their run's.")
+    if configs and not (common.get("train", {}).keys() & {"steps", "minutes"}):
+        raise InputError("Give --minutes or --steps, so that the configs have equal budgets.")
+    first = checked[0]
+    if isinstance(find_splits(first.data, first.epsilon, False)[0].pool, Images):
+        # Missing weights should stop the command now, not after days of training.
+        cpu = torch.device("cpu")
+        feature_network(scoring["features"], scoring["protocol"], scoring["weights"], 1, cpu)
+        if scoring["lpips"] != "none":
+            perceptual_distance(scoring["lpips"], scoring["lpips_weights"], cpu)
+    for name, request in requests.items():
+        train(request, out / name)
+    evaluate([out / name for name in requests], out, device=first.train.device, **scoring)

@@ -1,0 +1,239 @@
+"""``asbm.evaluate``: finding the held-out data of some runs, scoring them and reporting."""
+
+import json
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from asbm import __version__
+from asbm.api.loading import load
+from asbm.config.reading import read_config
+from asbm.config.schema import Config, validate
+from asbm.core import processes
+from asbm.core.errors import InputError
+from asbm.core.hardware import pick_device, tune
+from asbm.core.pairs import BOTH, Direction
+from asbm.data.image_domains import image_domains
+from asbm.data.images import Images
+from asbm.data.inputs import Collection, Data, open_data
+from asbm.data.scaling import ImageScaling, TableScaling
+from asbm.data.settings import DataSettings
+from asbm.data.splits import find_splits
+from asbm.data.synthetic import MixturePair
+from asbm.data.table_domains import table_domains
+from asbm.evaluation.bench import Bench, directions_of, evenly
+from asbm.evaluation.exact import GaussianPlan, gaussian_bridge
+from asbm.evaluation.image_bench import ImageBench
+from asbm.evaluation.networks import feature_network, perceptual_distance
+from asbm.evaluation.report import write_report
+from asbm.evaluation.results import Results
+from asbm.evaluation.table_bench import TableBench
+from asbm.training.run_folder import RunFolder
+from asbm.translator.model import Model, PathLike
+
+log = logging.getLogger("asbm")
+
+FEWEST_SAMPLES = 4
+TABLE_LIMIT = 10_000
+LONGEST_SIDE = 1024
+
+
+def evaluate(
+    runs: PathLike | Sequence[PathLike] = (),
+    out: PathLike = "results",
+    *,
+    source: Data | None = None,
+    target: Data | None = None,
+    outputs: Sequence[PathLike] = (),
+    outputs_backward: Sequence[PathLike] = (),
+    features: str = "inception",
+    protocol: str = "clean",
+    weights: PathLike | None = None,
+    lpips: str = "vgg",
+    lpips_weights: PathLike | None = None,
+    seeds: int = 3,
+    limit: int | None = None,
+    nfe: Sequence[int] = (1, 2, 4),
+    device: str = "auto",
+) -> Results:
+    """Score runs, and other tools' ``outputs``, on held-out data. The options are eval.py's."""
+    paths = [Path(run).expanduser() for run in (runs if isinstance(runs, list | tuple) else [runs])]
+    supplied = [(d, Path(path)) for d in BOTH for path in (outputs, outputs_backward)[d]]
+    if not paths and not supplied:
+        raise InputError(
+            "Name a run, or another tool's results with --outputs FOLDER --target REAL."
+        )
+    place = pick_device(device)
+    tune(place)
+    names = _short_names([*paths, *(path for _, path in supplied)])
+    models = {name: load(path, device) for name, path in zip(names, paths, strict=False)}
+    config = _shared_config(paths) if source is None and target is None else None
+    test, other_real = (
+        _run_data(config) if config else (_given_data(source, target, bool(paths)), None)
+    )
+    scaling = _common_scaling(list(models.values()), test)
+    if isinstance(scaling, TableScaling):
+        limit = limit or TABLE_LIMIT
+
+    def usable(data: Any, count: int | None = limit) -> Any:
+        if isinstance(data, Images) != isinstance(scaling, ImageScaling):
+            raise InputError(
+                f"{data.label} is not of the kind that is being scored: {scaling.kind}."
+            )
+        data = _readable(evenly(data, count))
+        if len(data) < FEWEST_SAMPLES:
+            raise InputError(
+                f"{data.label} has {len(data)} sample(s); scoring needs {FEWEST_SAMPLES}."
+            )
+        return data
+
+    sets = (usable(test[1]),) * 2 if test[0] is test[1] else (usable(test[0]), usable(test[1]))
+    others = other_real and tuple(usable(other_real[side], len(sets[1 - side])) for side in (0, 1))
+    bench: Bench[Any]
+    if isinstance(scaling, ImageScaling):
+        files = [Path(file).expanduser() if file else None for file in (weights, lpips_weights)]
+        network = feature_network(features, protocol, files[0], max(scaling.size), place)
+        distance = None if lpips == "none" else perceptual_distance(lpips, files[1], place)
+        bench = ImageBench(sets, others, scaling, network, features == "inception", distance, lpips)
+    else:
+        bench = TableBench(sets, others, scaling, _known_plan(config))
+    named = zip(names[len(paths) :], supplied, strict=True)
+    foreign = [(name, direction, usable(open_data(path, ""))) for name, (direction, path) in named]
+
+    log.info("Scoring on %s and %s held-out samples.", len(sets[0]), len(sets[1]))
+    facts = {"data": f"{Path(test[0].label).name} and {Path(test[1].label).name}", **bench.protocol}
+    facts["real against real"] = (
+        "training samples against the test set" if others else "two halves of the test set"
+    )
+    facts["software"] = f"asbm {__version__}, torch {torch.__version__}, {_hardware(place)}"
+    curves = {name: _validation_curve(path) for name, path in zip(models, paths, strict=True)}
+    results = Results(facts, bench.quality, bench.rows(models, foreign, seeds, list(nfe)), curves)
+    if processes.rank() == 0:
+        able = {
+            d: {name: m for name, m in models.items() if d in directions_of(m)} for d in Direction
+        }
+        galleries = {d.name.lower(): bench.gallery(able[d], d) for d in Direction if able[d]}
+        tables = write_report(results, galleries, Path(out).expanduser())
+        log.info("\n%sOpen %s.", tables, Path(out) / "report.html")
+    return results
+
+
+def _short_names(paths: list[Path]) -> list[str]:
+    """As few of each path's last parts as tell them apart."""
+    parts = [path.resolve().parts for path in paths]
+    if len(set(parts)) < len(parts):
+        raise InputError("The same run or folder is named twice.")
+    names = []
+    for own in parts:
+        count = next(
+            n for n in range(1, len(own) + 1) if sum(p[-n:] == own[-n:] for p in parts) == 1
+        )
+        names.append("/".join(own[-count:]))
+    return names
+
+
+def _shared_config(paths: list[Path]) -> Config:
+    """The first run's config, once all are known to have held out the same data."""
+    files = [RunFolder(path if path.is_dir() else path.parent).config for path in paths]
+    if not files or not all(file.is_file() for file in files):
+        raise InputError(
+            "Without a run's config.yaml, name held-out data with --source and --target."
+        )
+    configs = [validate(read_config(file)) for file in files]
+    free = {"image_size", "crop", "flip", "scale"}
+    held_out = {
+        (
+            c.data.model_dump_json(exclude=free),
+            c.schedule.coupling == "paired",
+            bool(_known_plan(c)) and c.epsilon,
+        )
+        for c in configs
+    }
+    if len(held_out) > 1:
+        raise InputError(
+            "These runs have different data. Name a common test set with --source and --target."
+        )
+    return configs[0]
+
+
+def _run_data(
+    config: Config,
+) -> tuple[tuple[Collection, Collection], tuple[Collection, Collection]]:
+    if config.data.source or config.data.dataset:
+        source, target = find_splits(
+            config.data, config.epsilon, config.schedule.coupling == "paired"
+        )
+        if source.test is not None and target.test is not None:
+            return (source.test, target.test), (
+                source.pool.subset(source.train),
+                target.pool.subset(target.train),
+            )
+    raise InputError("This run has no test set on disk. Name one with --source and --target.")
+
+
+def _given_data(
+    source: Data | None, target: Data | None, for_models: bool
+) -> tuple[Collection, Collection]:
+    """With no inputs, the real set stands in both places, and nothing is compared with inputs."""
+    if target is None or (source is None and for_models):
+        raise InputError("Give both --source and --target.")
+    real = open_data(target, "target")
+    return real if source is None else open_data(source, "source"), real
+
+
+def _common_scaling(
+    models: list[Model], test: tuple[Collection, Collection]
+) -> ImageScaling | TableScaling:
+    if len({(model.scaling.kind, model.scaling.space.shape[0]) for model in models}) > 1:
+        raise InputError("These models work on different kinds of data.")
+    if models:
+        return models[0].scaling
+    settings = DataSettings(validation=0)
+    splits = find_splits(settings, 0, False, test)
+    if isinstance(test[0], Images):
+        return image_domains(splits, settings, False, LONGEST_SIDE).scaling
+    return table_domains(splits, settings).scaling
+
+
+def _readable(data: Collection) -> Collection:
+    if not isinstance(data, Images):
+        return data
+    good = []
+    for index in range(len(data)):
+        try:
+            data.read(index)
+            good.append(index)
+        except InputError as error:
+            log.warning("unreadable, skipped: %s", error)
+    return data.subset(good)
+
+
+def _known_plan(config: Config | None) -> MixturePair | GaussianPlan | None:
+    if config is None or config.data.source or config.data.scale != "none":
+        return None
+    if config.data.dataset == "mixture":
+        return MixturePair(config.data.dimension, config.epsilon, config.data.draw)
+    unit = np.eye(config.data.dimension)
+    return (
+        gaussian_bridge(unit, unit, config.epsilon) if config.data.dataset == "gaussian" else None
+    )
+
+
+def _validation_curve(run: Path) -> list[tuple[float, float]]:
+    points = []
+    with suppress(OSError, json.JSONDecodeError), RunFolder(run).metrics.open() as file:
+        for line in map(json.loads, file):  # a run in progress may end in half a line
+            if line.get("validation") is not None:
+                points.append((line["seconds"], line["validation"]))
+    return points
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{device.type} with {torch.get_num_threads()} thread(s)"

@@ -1,0 +1,1 @@
+"""Configs: the schema, reading what users type, and the defaults that suit their data."""

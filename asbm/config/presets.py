@@ -1,0 +1,101 @@
+"""The tuned defaults: what every key that a request leaves out becomes, for this data and device."""
+
+import math
+
+import torch
+
+from asbm.config.reading import merge
+from asbm.config.schema import Config, Tree, validate
+from asbm.core.method import Space
+
+LONGEST_SIDE = {"cpu": 128, "mps": 128, "cuda": 256}
+
+_COMMON = {
+    "net": {"shared": True},
+    "train": {
+        "minutes": 5,
+        "optimizer": "muon",
+        "betas": [0.8, 0.99],
+        "warmup_steps": 20,
+        "ema": 0.98,
+        "checkpoint_seconds": 60,
+    },
+    "asbm": {"loss": "relativistic", "r1_interval": 8, "critic_view": "increment"},
+}
+_IMAGES = {
+    "schedule": {"coupling": "ot", "ot_batch": 256, "reuse": 6, "refresh": 6, "buffer": 256},
+    "train": {"batch_size": 32, "rate": 8e-3, "critic_rate": 2e-3, "cooldown": 0.6},
+    "asbm": {
+        "latent": 16,
+        "r1": 0.4,
+        "anchor": "regression",
+        "critic_start": 0.35,
+        "critic_share": [0.3, 0.6],
+    },
+    "dsbm": {"weighting": "unit"},
+}
+_VECTORS = {
+    "schedule": {
+        "first_steps": 2_000,
+        "round_steps": 8_000,
+        "reuse": 4,
+        "refresh": 8,
+        "buffer": 2048,
+    },
+    "train": {"batch_size": 256, "rate": 6e-3, "critic_rate": 1e-3, "cooldown": 0.8},
+    "asbm": {"r1": 0.005, "anchor": "energy"},
+    "dsbm": {"weighting": "unit"},
+}
+# A DSBM pair costs tens of network calls, so each is used more often.
+_DSBM_IMAGES = {"nfe": 30, "schedule": {"pair_nfe": 20, "reuse": 16, "refresh": 16, "buffer": 512}}
+_DSBM_VECTORS = {"nfe": 100, "schedule": {"reuse": 16, "refresh": 16}}
+_ITERATIVE = {
+    "net": {"shared": False},
+    "schedule": {"first_steps": 6_000, "rounds": 5, "round_steps": 2_000},
+}
+
+
+def resolve(request: Tree, space: Space, device: torch.device) -> Config:
+    """Fill in a request: from the tuned defaults, or with ``preset: none`` from the schema's."""
+    asked = validate(request)
+    if asked.preset == "none":
+        return asked
+    layers: list[Tree] = [
+        _COMMON,
+        _IMAGES if space.is_image else _VECTORS,
+        _networks(space, device),
+    ]
+    if asked.method == "dsbm":
+        layers.append(_DSBM_IMAGES if space.is_image else _DSBM_VECTORS)
+    if asked.schedule.kind == "iterative":
+        layers.append(_ITERATIVE)
+    if request.get("asbm", {}).get("anchor") == "none":
+        layers.append({"asbm": {"critic_start": 0}})
+    tree: Tree = {}
+    for layer in (*layers, request):
+        tree = merge(tree, layer)
+    return validate(tree)
+
+
+def _networks(space: Space, device: torch.device) -> Tree:
+    large = device.type == "cuda"
+    if not space.is_image:
+        return {"net": {"width": 512 if large else 128 if space.shape[0] <= 64 else 256}}
+    side = max(space.shape[1:])
+    patch = 1 if side < 16 else 2 if large or side <= 64 else 4
+    levels = min(6, max(1, round(math.log2(side / patch)) - 1))  # down to about 4 x 4 cells
+    base = max(64 if large else 32, 16 * math.ceil(space.shape[0] * patch**2 / 12))
+    channels = [base * min(level + 1, 4) for level in range(levels)]
+    return {
+        "net": {
+            "channels": channels,
+            "patch": patch,
+            "blocks": 2 if large else 1,
+            "middle_blocks": int(large),
+            "embedding": 256 if large else 64,
+        },
+        "asbm": {
+            "critic_patch": patch,
+            "critic_channels": [base * min(2**n, 8) // 2 for n in range(levels)],
+        },
+    }

@@ -1,0 +1,84 @@
+"""The whole config, and its validation into messages that name the key."""
+
+from difflib import get_close_matches
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, ValidationError, model_validator
+
+from asbm.adversarial.settings import AdversarialSettings
+from asbm.core.errors import InputError
+from asbm.core.settings import Section
+from asbm.core.stages import ScheduleSettings, plan_stages
+from asbm.data.settings import DataSettings
+from asbm.nets.settings import NetSettings
+from asbm.training.settings import TrainSettings
+from dsbm.settings import DriftSettings
+
+Tree = dict[str, Any]
+
+
+class Config(Section):
+    method: Literal["asbm", "dsbm"] = "asbm"
+    preset: Literal["auto", "none"] = "auto"
+    epsilon: NonNegativeFloat = 1.0
+    nfe: int = Field(4, ge=1, le=10_000)
+    seed: int = 0
+    data: DataSettings = DataSettings()
+    net: NetSettings = NetSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    train: TrainSettings = TrainSettings()
+    asbm: AdversarialSettings = AdversarialSettings()
+    dsbm: DriftSettings = DriftSettings()
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.train.steps and self.train.minutes:
+            raise ValueError("give a budget of steps or of minutes, not both")
+        if self.net.shared and self.schedule.kind == "iterative" and not self.schedule.forward_only:
+            raise ValueError(
+                "an iterative schedule needs net.shared=false: one network would forget "
+                "each direction while it learns the other"
+            )
+        if self.asbm.critic_start and self.asbm.anchor == "none" and self.preset == "none":
+            raise ValueError("asbm.critic_start needs an asbm.anchor to learn from until then")
+        return self
+
+    def tree(self) -> Tree:
+        return self.model_dump(mode="json")
+
+
+def validate(tree: Tree) -> Config:
+    try:
+        config = Config.model_validate(tree)
+    except ValidationError as error:
+        by_key = {_key(problem["loc"]): problem for problem in reversed(error.errors())}
+        raise InputError("\n".join(_explain(*item) for item in reversed(by_key.items()))) from None
+    plan_stages(config.schedule, config.train.steps)
+    return config
+
+
+def flatten(tree: Tree, prefix: str = "") -> Tree:
+    """From nested sections to dotted keys."""
+    flat = {}
+    for key, value in tree.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+def _key(location: tuple[int | str, ...]) -> str:
+    """Anything deeper than a section's key is a list index or a branch of a union."""
+    return ".".join(map(str, location[:2]))
+
+
+def _explain(key: str, problem: Any) -> str:
+    if problem["type"] == "value_error":
+        return f"Config: {problem['ctx']['error']}."
+    if problem["type"] != "extra_forbidden":
+        return f"Config key '{key}': {problem['msg'].lower()}, not {problem['input']!r}."
+    known = [*flatten(Config().tree()), *Config.model_fields]
+    leaves = {name.rpartition(".")[2]: name for name in known}
+    by_leaf = get_close_matches(key.rpartition(".")[2], leaves, n=1, cutoff=0.75)
+    nearest = leaves[by_leaf[0]] if by_leaf else get_close_matches(key, known, n=1, cutoff=0)[0]
+    return f"Unknown config key '{key}'. Did you mean '{nearest}'?"

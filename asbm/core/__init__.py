@@ -1,0 +1,1 @@
+"""The mathematics and the vocabulary that both families share."""

@@ -1,0 +1,25 @@
+"""Writing a file so that a reader only ever sees a whole one."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that replaces ``path`` only if the block finishes.
+
+    A ``durable`` file also survives a power cut, at the price of waiting for the disk.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{os.getpid()}-{threading.get_ident()}{path.suffix}")
+    try:
+        yield scratch
+        if durable:
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

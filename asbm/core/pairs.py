@@ -1,0 +1,49 @@
+"""Directions, and batches of (start, end) pairs."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import torch
+from torch import Tensor
+
+
+class Direction(IntEnum):
+    """Which way a map runs. The value is the index of the domain that it starts in."""
+
+    FORWARD = 0
+    BACKWARD = 1
+
+    @property
+    def opposite(self) -> "Direction":
+        return Direction(1 - self)
+
+
+Directions = tuple[Direction, ...]
+"""The directions of a batch, whose rows are divided equally among them, in this order."""
+
+BOTH: Directions = (Direction.FORWARD, Direction.BACKWARD)
+
+
+def labels(directions: Directions, x: Tensor) -> Tensor:
+    """The direction of each row of ``x``, made on its device."""
+    rows = x.shape[0] // len(directions)
+    return torch.cat([torch.full((rows,), int(d), device=x.device) for d in directions])
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A batch from a coupling, each row oriented along its own direction."""
+
+    start: Tensor
+    end: Tensor
+    directions: Directions
+
+    def split(self, parts: int) -> list["Pairs"]:
+        """Cut into at most ``parts`` batches, each with its share of every direction."""
+
+        def cut(x: Tensor) -> list[Tensor]:
+            by_direction = x.unflatten(0, (len(self.directions), -1))
+            return [part.flatten(0, 1) for part in by_direction.chunk(parts, dim=1)]
+
+        halves = zip(cut(self.start), cut(self.end), strict=True)
+        return [Pairs(start, end, self.directions) for start, end in halves]

@@ -1,0 +1,16 @@
+"""The base of every config section. Each section is declared beside the code that reads it."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1)]
+BelowOne = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Section(BaseModel):
+    """Immutable settings that refuse unknown keys and non-finite numbers."""
+
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, frozen=True, coerce_numbers_to_str=True
+    )

@@ -1,0 +1,165 @@
+"""CSV and TSV files as people save them. Every cell is read as text; nothing is guessed twice."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from asbm.core.errors import InputError
+
+DELIMITERS = "\t;|,"
+SAMPLE_ROWS = 200
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+NUMBER = re.compile(r"[-+−]?(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?")
+_EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str = ","
+    decimal: str = "."
+
+
+def read_delimited(path: Path) -> tuple[pd.DataFrame, bool, Dialect]:
+    """The cells as text, whether they had a header, and how they were written."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            head = list(islice(file, SAMPLE_ROWS))
+        delimiter, rows = max(((d, _rows(head, d)) for d in DELIMITERS), key=_regularity)
+        if not rows:
+            raise InputError(f"{path} is empty.")
+        header, skipped, width = _find_header(rows)
+        cells = _read_cells(path, delimiter, skipped, width)
+    except (UnicodeDecodeError, pa.ArrowInvalid, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {error}. Save it as UTF-8 CSV.") from None
+    names = [str(i) for i in range(width)] if header is None else header
+    filled = [pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in cells.columns]
+    used = [i for i in range(width) if (header and names[i].strip()) or pc.any(filled[i]).as_py()]
+    keep = filled[0]
+    for mask in filled[1:]:
+        keep = pc.or_(keep, mask)
+    frame = cells.select(used).filter(keep).to_pandas(types_mapper=pd.ArrowDtype)
+    frame.columns = pd.Index([names[i] for i in used] if header else map(str, range(len(used))))
+    return frame, header is not None, Dialect(delimiter, _decimal_mark(frame, delimiter))
+
+
+def write_delimited(path: Path, frame: pd.DataFrame, header: bool, dialect: Dialect) -> None:
+    columns = []
+    for _, series in frame.items():
+        column = pa.array(series)
+        if dialect.decimal != "." and pa.types.is_floating(column.type):
+            column = pc.replace_substring(column.cast(pa.string()), ".", dialect.decimal)
+        columns.append(column)
+    texts = [
+        c for c in columns if not (pa.types.is_floating(c.type) or pa.types.is_integer(c.type))
+    ]
+    special = f'["\r\n{dialect.delimiter}]'
+    quoted = any(
+        pc.any(pc.match_substring_regex(c.cast(pa.string()), special)).as_py() for c in texts
+    )
+    options = arrow_csv.WriteOptions(
+        include_header=False,
+        delimiter=dialect.delimiter,
+        quoting_style="needed" if quoted else "none",
+    )
+    first = io.StringIO()
+    if header:
+        csv.writer(first, delimiter=dialect.delimiter, lineterminator="\n").writerow(frame.columns)
+    with path.open("wb") as file:
+        file.write(first.getvalue().encode())
+        arrow_csv.write_csv(pa.table(columns, names=list(map(str, frame.columns))), file, options)
+
+
+def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    """Each row that says something, with the number of the line that it ends on."""
+    reader = csv.reader(lines, delimiter=delimiter)
+    return [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
+
+
+def _regularity(candidate: tuple[str, list[tuple[int, list[str]]]]) -> tuple[int, int]:
+    """The right delimiter leaves the most rows of one width, and then the most whole numbers."""
+    rows = [row for _, row in candidate[1]]
+    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    numeric = sum(any(NUMBER.fullmatch(cell.strip()) for cell in row) for row in rows)
+    if width == 1:  # a column of 0,64 under a header without a comma
+        return (count if count == len(rows) and candidate[0] == ";" else 0), numeric
+    return count if numeric else 0, numeric + 1
+
+
+def _find_header(rows: list[tuple[int, list[str]]]) -> tuple[list[str] | None, int, int]:
+    """The header if there is one, the lines before the data, and the data's width."""
+    width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
+    filled = [sum(bool(cell.strip()) for cell in row) for _, row in rows]
+    usual = Counter(reversed(filled)).most_common(1)[0][0]
+    numeric = [any(NUMBER.fullmatch(cell.strip()) for cell in row) for _, row in rows]
+    # A title is short and has no numbers; a header may lack only the index's name.
+    first = next(
+        i
+        for i, (_, row) in enumerate(rows)
+        if filled[i] >= usual
+        or (len(row) == width and numeric[i] and filled[i] > usual / 2)
+        or (filled[i] == usual - 1 and (not row[0].strip() or all(numeric[i + 1 : i + 2])))
+    )
+    while first + 1 < len(rows) and not numeric[first] and not numeric[first + 1] and usual == 1:
+        first += 1
+    line, row = rows[first]
+    below = [cells for _, cells in rows[first + 1 :]]
+    if not _is_header(row, below):
+        return None, rows[first - 1][0] if first else 0, width
+    if len(row) == width - 1 and usual == width:  # R leaves out the row names' heading
+        row = ["", *row]
+    return (row + [""] * width)[:width], line, width
+
+
+def _is_header(row: list[str], below: list[list[str]]) -> bool:
+    """Words above numbers are a header, and so are rising integers above fractions."""
+    cells = [cell.strip() for cell in row]
+    for i, cell in enumerate(cells):
+        column = [r[i].strip() for r in below if i < len(r)]
+        if cell.lower() not in MISSING and not NUMBER.fullmatch(cell):
+            if not column or sum(bool(NUMBER.fullmatch(x)) for x in column) > len(column) / 2:
+                return True
+    numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
+    if not numbers:
+        return True
+    rising = all(map(str.isdecimal, numbers)) and all(int(a) < int(b) for a, b in pairwise(numbers))
+    fractions = all(any(re.search(r"\d[.,]\d", x) for x in r) for r in below[:20])
+    return rising and len(numbers) > 1 and fractions
+
+
+def _read_cells(path: Path, delimiter: str, skipped: int, width: int) -> pa.Table:
+    ragged: list[str] = []
+
+    def on_ragged(row: arrow_csv.InvalidRow) -> str:
+        if row.text.strip(f'{delimiter} \t"\x1a') and not ragged:
+            ragged.append(f"has {row.actual_columns} cells, not {width}: {row.text[:80]}")
+        return "skip"
+
+    names = [str(i) for i in range(width)]
+    cells = arrow_csv.read_csv(
+        path,
+        arrow_csv.ReadOptions(column_names=names, skip_rows=skipped),
+        arrow_csv.ParseOptions(delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    if ragged:
+        raise InputError(f"{path}: a row {ragged[0]}")
+    return cells
+
+
+def _decimal_mark(frame: pd.DataFrame, delimiter: str) -> str:
+    """The mark that most numbers show plainly. ``1,234`` shows none: the delimiter decides."""
+    cells = [cell.strip() for cell in frame.head(SAMPLE_ROWS).to_numpy().ravel()[:20_000]]
+    plain = (re.fullmatch(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?", cell) for cell in cells)
+    marks = Counter(m[1] for m in plain if m and not re.match(_EITHER_MARK, m[0]))
+    if marks:
+        return marks.most_common(1)[0][0]
+    return "," if delimiter == ";" and any(re.fullmatch(r"[-+]?\d+,\d+", c) for c in cells) else "."

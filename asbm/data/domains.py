@@ -1,0 +1,40 @@
+"""The two domains, checked and ready to train on."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from asbm.data.scaling import SIDES, ImageScaling, TableScaling
+from asbm.data.stream import Samples
+
+
+@dataclass(frozen=True)
+class Domains:
+    """``findings`` is the data check, line by line. ``fingerprint`` names the training data."""
+
+    scaling: ImageScaling | TableScaling
+    train: tuple[Samples, Samples]
+    validation: tuple[Samples, Samples]
+    findings: list[str]
+    fingerprint: str
+
+
+def fingerprint(*parts: bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(hashlib.sha256(part).digest())
+    return digest.hexdigest()
+
+
+def headcount(side: int, label: str, train: int, validation: int, test: int) -> str:
+    return (
+        f"{SIDES[side]}: {label}: {train:,} to train, {validation:,} to validate, {test:,} to test"
+    )
+
+
+def first_of(samples: Samples, count: int) -> Tensor:
+    """A fixed draw of up to ``count`` samples from all over the set."""
+    rng = np.random.default_rng(0)
+    return samples.take(rng.permutation(len(samples))[:count], rng)

@@ -1,0 +1,47 @@
+"""The ``data`` section of a config."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from asbm.core.settings import Section
+
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Digit = Annotated[int, Field(ge=0, le=9)]
+Side = Annotated[int, Field(ge=1, le=4096)]
+ImageDataset = Literal["celeba", "coloured_mnist", "emnist_mnist"]
+SyntheticDataset = Literal[
+    "swiss_roll", "gaussian", "mixture", "moons", "scurve", "8gaussians", "moons_8gaussians"
+]
+LOCATIONS = ("source", "target", "test_source", "test_target", "root")
+
+
+class DataSettings(Section):
+    source: Location | None = None
+    target: Location | None = None
+    test_source: Location | None = None
+    test_target: Location | None = None
+    validation: float = Field(0.05, ge=0, lt=0.5)
+    test: float = Field(0.1, ge=0, lt=0.5)
+    scale: Literal["columns", "none"] = "columns"
+    # Images
+    image_size: Side | tuple[Side, Side] | None = None
+    crop: Side | None = None
+    flip: bool = False
+    # Tables
+    columns: tuple[str, ...] | None = Field(None, min_length=1)
+    ignore: tuple[str, ...] = ()
+    # Built-in data sets
+    dataset: ImageDataset | SyntheticDataset | None = None
+    root: Location | None = None
+    attribute: str = "Male"
+    digits: tuple[Digit, Digit] = (2, 3)
+    dimension: PositiveInt = 2
+    draw: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _resize_or_crop(self) -> Self:
+        if self.crop and self.image_size:
+            raise ValueError("set image_size to resize or crop to cut tiles, not both")
+        return self

@@ -1,0 +1,94 @@
+"""Batches of real samples, as a pure function of the seed and the batch's number."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asbm.core import processes
+from asbm.core.couplings import optimal_partners
+from asbm.core.randomness import derive_seed
+from asbm.core.stages import ScheduleSettings
+
+Batch = tuple[Tensor, ...]
+
+
+class Samples(Protocol):
+    def __len__(self) -> int: ...
+
+    def take(self, indices: np.ndarray, rng: np.random.Generator) -> Tensor:
+        """Those samples in the networks' units, cropped and flipped as ``rng`` says."""
+
+
+class Stream:
+    """Walks each domain in shuffled epochs, of which every process takes its own part."""
+
+    def __init__(
+        self,
+        domains: tuple[Samples, Samples],
+        schedule: ScheduleSettings,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        self.domains, self.schedule, self.seed, self.device = domains, schedule, seed, device
+        self._worker = ThreadPoolExecutor(1) if device.type == "cuda" else None
+        self._ahead: dict[str, tuple[tuple[int, int], Future[Batch]]] = {}
+        self._pool: tuple[tuple[int, int], Batch] | None = None
+
+    def single(self, side: int, number: int, rows: int) -> Tensor:
+        """Samples of one domain."""
+        name = f"single {side}"
+        return self._fetch(name, lambda *at: (self._take(side, name, *at),), number, rows)[0]
+
+    def coupled(self, number: int, rows: int) -> Batch:
+        """Source and target samples, paired row by row as the initial coupling says."""
+        batches = 1
+        if self.schedule.coupling == "ot" and self.schedule.ot_batch:
+            batches = math.ceil(self.schedule.ot_batch / rows)  # one assignment serves several
+        at = (number // batches, rows * batches)
+        if self._pool is None or self._pool[0] != at:
+            self._pool = at, self._fetch("coupled", self._couple, *at)
+        return tuple(x.split(rows)[number % batches] for x in self._pool[1])
+
+    def _couple(self, number: int, rows: int) -> Batch:
+        paired = self.schedule.coupling == "paired"
+        source, target = (
+            self._take(side, "paired" if paired else f"coupled {side}", number, rows)
+            for side in (0, 1)
+        )
+        if self.schedule.coupling == "ot":
+            target = target[optimal_partners(source, target)]
+        return source, target
+
+    def _take(self, side: int, name: str, number: int, rows: int) -> Tensor:
+        size = len(self.domains[side])
+        first = (number * processes.count() + processes.rank()) * rows
+        epochs = range(first // size, (first + rows - 1) // size + 1)
+        indices = [
+            _shuffled(size, self.seed, name, epoch)[
+                max(0, first - epoch * size) : first + rows - epoch * size
+            ]
+            for epoch in epochs
+        ]
+        rng = np.random.default_rng(derive_seed(self.seed, name, "augment", first))
+        return self.domains[side].take(np.concatenate(indices), rng)
+
+    def _fetch(self, name: str, make: Callable[[int, int], Batch], number: int, rows: int) -> Batch:
+        """Move a batch to the device. For a GPU, the next is meanwhile made in pinned memory."""
+        if self._worker is None:
+            return tuple(x.to(self.device) for x in make(number, rows))
+        pinned = partial(self._worker.submit, lambda *at: tuple(x.pin_memory() for x in make(*at)))
+        ahead = self._ahead.get(name)
+        ready = ahead[1] if ahead and ahead[0] == (number, rows) else pinned(number, rows)
+        self._ahead[name] = (number + 1, rows), pinned(number + 1, rows)
+        return tuple(x.to(self.device, non_blocking=True) for x in ready.result())
+
+
+@lru_cache(maxsize=8)
+def _shuffled(size: int, seed: int, name: str, epoch: int) -> np.ndarray:
+    return np.random.default_rng(derive_seed(seed, name, epoch)).permutation(size)

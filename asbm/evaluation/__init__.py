@@ -1,0 +1,22 @@
+"""Metrics, exact answers and the report. The names below are public."""
+
+from asbm.data.synthetic import MixturePair
+from asbm.evaluation.distances import energy_distance, path_energy, sliced_w2, w2
+from asbm.evaluation.exact import GaussianPlan, bw2_uvp, cbw2_uvp, gaussian_bridge, gaussian_d_imf
+from asbm.evaluation.feature_metrics import frechet_distance, kernel_distance, precision_recall
+
+__all__ = [
+    "GaussianPlan",
+    "MixturePair",
+    "bw2_uvp",
+    "cbw2_uvp",
+    "energy_distance",
+    "frechet_distance",
+    "gaussian_bridge",
+    "gaussian_d_imf",
+    "kernel_distance",
+    "path_energy",
+    "precision_recall",
+    "sliced_w2",
+    "w2",
+]

@@ -1,0 +1,52 @@
+"""Sharing a budget of steps or minutes among the stages."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+from asbm.core.stages import ScheduleSettings, plan_stages
+from asbm.training.settings import TrainSettings
+
+
+@dataclass
+class Position:
+    """How far a run has come. This, with the weights, is what a checkpoint keeps."""
+
+    step: int = 0
+    stage: int = 0
+    stage_step: int = 0
+    seconds: float = 0
+    recoveries: int = 0
+    best_score: float | None = None
+
+
+class Budget:
+    """Answers how much of the run, or of its current stage, is spent."""
+
+    def __init__(self, schedule: ScheduleSettings, settings: TrainSettings) -> None:
+        self.settings, self.iterative = settings, schedule.kind == "iterative"
+        self.stages = plan_stages(schedule, settings.steps)
+        self.bounds = list(accumulate((stage.steps for stage in self.stages), initial=0))
+
+    def finished(self, position: Position) -> bool:
+        return position.stage == len(self.stages)
+
+    def progress(self, position: Position) -> float:
+        return min(1, self._spent(position) / self.bounds[-1])
+
+    def stage_progress(self, position: Position) -> float:
+        spent = self._spent(position) - self.bounds[position.stage]
+        return min(1, spent / self.stages[position.stage].steps)
+
+    def rate_factor(self, position: Position) -> float:
+        """Warm up once. Cool down at the end of the run, or of each iterative stage."""
+        warm = min(1, (position.step + 1) / (self.settings.warmup_steps + 1))
+        if not self.settings.cooldown:
+            return warm
+        spent = self.stage_progress(position) if self.iterative else self.progress(position)
+        return warm * min(1, (1 - spent) / self.settings.cooldown)
+
+    def _spent(self, position: Position) -> float:
+        """In the schedule's own steps, which a budget of minutes stretches to fit."""
+        if self.settings.minutes is None:
+            return position.step
+        return self.bounds[-1] * position.seconds / (60 * self.settings.minutes)

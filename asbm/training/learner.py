@@ -1,0 +1,125 @@
+"""The weights under training: the objective, its optimisers and the sampler's moving average."""
+
+import copy
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from asbm.core import processes
+from asbm.core.method import Moment, Objective
+from asbm.core.pairs import Pairs
+from asbm.training.muon import Muon
+from asbm.training.settings import TrainSettings
+
+SMALLEST_MATRIX = 16
+
+
+class Learner:
+    """Turns batches of pairs into weight updates."""
+
+    def __init__(
+        self, objective: Objective, settings: TrainSettings, device: torch.device, fp16: bool
+    ) -> None:
+        self.objective, self.settings = objective, settings
+        self.average = copy.deepcopy(objective.sampler).eval().requires_grad_(False)
+        self.weights = list(objective.sampler.parameters())
+        self.averages = list(self.average.parameters())
+        self.optimizers = self._build_optimizers()
+        self.scaler = torch.amp.GradScaler(device.type, enabled=fp16)
+        self.accumulate = settings.accumulate
+        self.parallel = None
+        if processes.count() > 1:
+            # A stage leaves a direction, or the critic, unused.
+            self.parallel = DistributedDataParallel(
+                objective, find_unused_parameters=True, broadcast_buffers=False
+            )
+
+    def set_rates(self, factor: float, generated: bool) -> None:
+        settings = self.settings
+        rate = (generated and settings.later_rate) or settings.rate
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = factor * ((group["critic"] and settings.critic_rate) or rate)
+
+    def forget_momentum(self) -> None:
+        for optimizer in self.optimizers:
+            optimizer.state.clear()
+
+    def backward(self, pairs: Pairs, moment: Moment) -> dict[str, Tensor]:
+        """Leave the batch's mean gradient in the weights, and return the figures to log."""
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
+        parts = pairs.split(self.accumulate) if self.accumulate > 1 else [pairs]
+        figures: dict[str, Tensor] = {}
+        for part in parts:
+            share = len(part.end) / len(pairs.end)
+            local = (
+                self.parallel.no_sync if self.parallel and part is not parts[-1] else nullcontext
+            )
+            with local():
+                loss, terms = (self.parallel or self.objective)(part, moment)
+                self.scaler.scale(loss * share).backward()
+            figures = {name: figures.get(name, 0) + share * x for name, x in terms.items()}
+        return figures
+
+    def update(self, step: int) -> None:
+        """Apply the gradients, and move the average of each weight that had one."""
+        active = [
+            optimizer
+            for optimizer in self.optimizers
+            if any(p.grad is not None for group in optimizer.param_groups for p in group["params"])
+        ]
+        for optimizer in active:
+            self.scaler.unscale_(optimizer)
+        if self.settings.clip:
+            nn.utils.clip_grad_norm_(self.weights, self.settings.clip, foreach=True)
+        for optimizer in active:
+            self.scaler.step(optimizer)
+        self.scaler.update()
+        if moved := [i for i, weight in enumerate(self.weights) if weight.grad is not None]:
+            decay = min(self.settings.ema, (1 + step) / (10 + step))
+            torch._foreach_lerp_(
+                [self.averages[i] for i in moved], [self.weights[i].data for i in moved], 1 - decay
+            )
+
+    def is_finite(self) -> bool:
+        weights = [weight.data for weight in self.objective.parameters()]
+        return bool(torch.stack(torch._foreach_norm(weights)).isfinite().all())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            if state[name]:  # the scaler's state is empty unless it was saved under fp16
+                part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        optimizers = {f"optimizer{i}": optimizer for i, optimizer in enumerate(self.optimizers)}
+        own = {"objective": self.objective, "average": self.average, "scaler": self.scaler}
+        return own | optimizers
+
+    def _build_optimizers(self) -> list[torch.optim.Optimizer]:
+        settings = self.settings
+
+        def groups(matrices: bool) -> list[dict[str, Any]]:
+            """The sampler's weights and the critic's, which have rates of their own."""
+            found: dict[bool, list[nn.Parameter]] = {}
+            for name, weight in self.objective.named_parameters():
+                if matrices == (settings.optimizer == "muon" and _is_hidden_matrix(name, weight)):
+                    found.setdefault(not name.startswith("sampler."), []).append(weight)
+            return [{"params": weights, "critic": critic} for critic, weights in found.items()]
+
+        if settings.optimizer == "sgd":
+            return [torch.optim.SGD(groups(False), fused=True)]
+        adam = torch.optim.Adam(groups(False), betas=settings.betas, fused=True)
+        return [adam, Muon(groups(True), settings.betas[0])] if groups(True) else [adam]
+
+
+def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
+    """Muon suits the maps between hidden features; the edges and the conditioning keep Adam."""
+    edge = any(word in name for word in ("stem", "head", "conditioning", "modulation", "shift"))
+    return not edge and weight.ndim > 1 and min(weight.shape[:2]) >= SMALLEST_MATRIX

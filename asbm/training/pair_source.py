@@ -1,0 +1,92 @@
+"""The pairs that each stage trains on: the initial coupling's, or the model's own."""
+
+import copy
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from asbm.core import processes
+from asbm.core.couplings import ReplayBuffer
+from asbm.core.method import Sampler
+from asbm.core.pairs import Direction, Pairs
+from asbm.core.randomness import FreshNoise
+from asbm.core.stages import ScheduleSettings, Stage
+from asbm.data.stream import Stream
+
+
+class PairSource:
+    """Serves this process's share of each batch."""
+
+    def __init__(
+        self, stream: Stream, schedule: ScheduleSettings, batch_size: int, maker: Sampler
+    ) -> None:
+        self.stream, self.schedule, self.batch_size, self.maker = (
+            stream,
+            schedule,
+            batch_size,
+            maker,
+        )
+        self.buffers: dict[Direction, ReplayBuffer] = {}
+        self.frozen: Sampler | None = None
+
+    def begin(self, stage: Stage) -> None:
+        """Forget the last stage's pairs."""
+        fresh = self._fresh_rows(stage)
+        capacity = max(math.ceil((self.schedule.buffer or 0) / processes.count()), fresh)
+        self.buffers = {direction: ReplayBuffer(capacity) for direction in stage.directions}
+        # A round must see one fixed coupling, even when the network in training is its maker.
+        own_maker = self.schedule.kind == "iterative" and self.schedule.forward_only
+        self.frozen = copy.deepcopy(self.maker) if stage.generated and own_maker else None
+
+    def draw(self, stage: Stage, number: int) -> Pairs:
+        """The run's ``number``-th batch."""
+        rows = self._rows(stage)
+        if stage.generated:
+            if number % self.schedule.refresh == 0 or not all(self.buffers.values()):
+                self._generate(stage, number // self.schedule.refresh)
+            sides = [self.buffers[direction].sample(rows) for direction in stage.directions]
+        else:
+            ends = self.stream.coupled(number, rows * len(stage.directions))
+            parts = [x.split(rows) for x in ends]
+            sides = [(parts[d][i], parts[d.opposite][i]) for i, d in enumerate(stage.directions)]
+        starts, ends = zip(*sides, strict=True)
+        return Pairs(torch.cat(starts), torch.cat(ends), stage.directions)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "buffers": [(buffer.added, buffer.ring) for buffer in self.buffers.values()],
+            "frozen": self.frozen.state_dict() if self.frozen else None,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.frozen:
+            self.frozen.load_state_dict(state["frozen"])
+        for buffer, (added, ring) in zip(self.buffers.values(), state["buffers"], strict=True):
+            # Only the first process's pairs are saved. The others make new ones.
+            if added and processes.rank() == 0 and ring.shape[1] == buffer.capacity:
+                buffer.added, buffer.ring = added, ring.to(self.stream.device, copy=True)
+
+    def _rows(self, stage: Stage) -> int:
+        return math.ceil(self.batch_size / (len(stage.directions) * processes.count()))
+
+    def _fresh_rows(self, stage: Stage) -> int:
+        return math.ceil(self._rows(stage) * self.schedule.refresh / self.schedule.reuse)
+
+    @torch.no_grad()
+    def _generate(self, stage: Stage, number: int) -> None:
+        """Translate real samples against each trained direction, so that ``end`` is real.
+
+        Forward-only training has no opposite model, so there ``start`` is real instead.
+        """
+        own = self.schedule.forward_only
+        routes = tuple(d if own else d.opposite for d in stage.directions)
+        rows = self._fresh_rows(stage)
+        real: list[Tensor] = [self.stream.single(route, number, rows) for route in routes]
+        maker = self.frozen or self.maker
+        was_training = maker.training
+        made = maker.eval()(torch.cat(real), routes, FreshNoise(), self.schedule.pair_nfe)
+        maker.train(was_training)
+        for direction, x, y in zip(stage.directions, real, made.split(rows), strict=True):
+            self.buffers[direction].add(*((x, y) if own else (y, x)))

@@ -1,0 +1,29 @@
+"""The ``train`` section of a config."""
+
+from typing import Literal
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from asbm.core.hardware import DeviceName, Precision
+from asbm.core.settings import BelowOne, Section, Share
+
+
+class TrainSettings(Section):
+    steps: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    batch_size: PositiveInt = 64
+    accumulate: PositiveInt = 1
+    optimizer: Literal["adam", "muon", "sgd"] = "adam"
+    rate: PositiveFloat = 1e-4
+    later_rate: PositiveFloat | None = None
+    critic_rate: PositiveFloat | None = None
+    betas: tuple[BelowOne, BelowOne] = (0.9, 0.999)
+    warmup_steps: NonNegativeInt = 0
+    cooldown: Share = 0
+    clip: PositiveFloat | None = None
+    reset_optimizer: bool = False
+    ema: BelowOne = 0.999
+    checkpoint_seconds: NonNegativeFloat = 300
+    device: DeviceName = "auto"
+    precision: Precision = "auto"
+    compile: bool = False

@@ -1,0 +1,23 @@
+# α-DSBM on AFHQ at 256 px, wild to cat (Table 3). Epsilon grows with the pixel count: 16 x 0.5625.
+method: dsbm
+preset: none
+epsilon: 9
+nfe: 100
+data: {source: data/afhq/train/wild, target: data/afhq/train/cat, image_size: 256, flip: true}
+net:
+  shared: true
+  channels: [128, 128, 256, 256, 384, 512]
+  blocks: 4
+  middle_blocks: 2
+  attention: [32, 16, 8]
+  embedding: 512
+  checkpoint_activations: true
+schedule: {first_steps: 100000, round_steps: 20000}
+train:
+  batch_size: 128
+  rate: 2e-4
+  warmup_steps: 5000
+  clip: 1
+  reset_optimizer: true
+  ema: 0.999
+  checkpoint_seconds: 900

@@ -1,0 +1,1 @@
+"""DSBM and α-DSBM: the continuous Markov projection, learned by matching drifts."""

@@ -1,0 +1,60 @@
+"""The learned diffusion: a drift each way, and the processes that it defines."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from asbm.core.bridge import BrownianBridge, per_row
+from asbm.core.method import Sampler, Space
+from asbm.core.pairs import Directions
+from asbm.core.randomness import Noise
+from asbm.nets.predictor import Predictor
+from asbm.nets.settings import NetSettings
+from dsbm.settings import DriftSettings
+from dsbm.solvers import euler, euler_maruyama
+
+TIME_RESOLUTION = 32
+
+
+class Diffusion(Sampler):
+    """``dX = v(X, t) dt + sqrt(epsilon) dW``, where ``v = (E[end | X] - X) / (1 - t)``."""
+
+    def __init__(
+        self, settings: DriftSettings, net: NetSettings, space: Space, epsilon: float, nfe: int
+    ) -> None:
+        super().__init__()
+        self.settings, self.space, self.nfe = settings, space, nfe
+        self.bridge = BrownianBridge(epsilon)
+        self.predictor = Predictor(net, space, epsilon, TIME_RESOLUTION)
+
+    def drift(self, x: Tensor, t: Tensor, directions: Directions) -> tuple[Tensor, Tensor]:
+        """The drift at times ``t`` (N,), and ``c_out``, the natural scale of its error."""
+        out, guess = self.predictor(x, t, directions)
+        remaining = 1 - per_row(t, x)
+        scale = guess.deviation / remaining
+        if self.settings.precondition:
+            out = ((guess.mean - x) / remaining).addcmul(scale, out)
+        return out, scale
+
+    def states(
+        self, start: Tensor, directions: Directions, noise: Noise, nfe: int | None = None
+    ) -> Iterator[Tensor]:
+        drift = partial(self._field, directions=directions)
+        return euler_maruyama(drift, start, self.bridge.epsilon, nfe or self.nfe, noise)
+
+    def flow(self, start: Tensor, directions: Directions, steps: int) -> Iterator[Tensor]:
+        """The velocity is ``(v(x, t) - v_opposite(x, 1 - t)) / 2``: two network calls a step."""
+        opposite = tuple(direction.opposite for direction in directions)
+
+        def velocity(x: Tensor, t: float) -> Tensor:
+            return (self._field(x, t, directions) - self._field(x, 1 - t, opposite)) / 2
+
+        return euler(velocity, start, steps)
+
+    def _field(self, x: Tensor, t: float, directions: Directions) -> Tensor:
+        drift, _ = self.drift(x, torch.full((x.shape[0],), t, device=x.device), directions)
+        if self.space.bounded:  # the expected end lies within the bounds
+            return (x.add(drift, alpha=1 - t).clamp(-1, 1) - x) / (1 - t)
+        return drift
