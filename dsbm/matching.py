@@ -6,6 +6,7 @@ from torch import Tensor
 from asbm.core.bridge import per_row
 from asbm.core.method import Moment, Objective
 from asbm.core.pairs import Pairs
+from asbm.core.randomness import FreshNoise
 from dsbm.diffusion import Diffusion
 
 MARGIN = 1e-4
@@ -23,7 +24,7 @@ class DriftMatching(Objective):
     def forward(self, pairs: Pairs, moment: Moment) -> tuple[Tensor, dict[str, Tensor]]:
         times = torch.empty(len(pairs.end), device=pairs.end.device).uniform_(MARGIN, 1 - MARGIN)
         t = per_row(times, pairs.end)
-        x = self.sampler.bridge.sample(pairs.start, pairs.end, t, torch.randn_like(pairs.end))
+        x = self.sampler.bridge.sample(pairs.start, pairs.end, t, FreshNoise().like(pairs.end))
         drift, scale = self.sampler.drift(x, times, pairs.directions)
         error = (drift - (pairs.end - x) / (1 - t)).square()
         if self.sampler.settings.weighting == "remaining":

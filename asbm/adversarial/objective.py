@@ -14,6 +14,8 @@ from asbm.core.randomness import FreshNoise
 from asbm.nets.predictor import Guess
 from asbm.nets.settings import NetSettings
 
+NOISE = FreshNoise()
+
 
 class AdversarialObjective(Objective):
     """The critic's loss and the generator's, summed so that each reaches only its own weights.
@@ -36,11 +38,11 @@ class AdversarialObjective(Objective):
         trains_generator = moment.turn == self.turns - 1 or not with_critic
         t = _spread_steps(pairs.start, chain.nfe) / chain.nfe
         x = chain.bridge.sample(
-            pairs.start, pairs.end, per_row(t, pairs.end), torch.randn_like(pairs.end)
+            pairs.start, pairs.end, per_row(t, pairs.end), NOISE.like(pairs.end)
         )
         with torch.set_grad_enabled(trains_generator):
-            fake, guess = chain.draw_end(x, t, pairs.directions, FreshNoise())
-        terms = {}
+            fake, guess = chain.draw_end(x, t, pairs.directions, NOISE)
+        terms: dict[str, Tensor] = {}
         if trains_generator and settings.anchor != "none":
             terms[settings.anchor] = self._anchor(fake, guess, x, t, pairs)
         loss = sum(terms.values(), x.new_zeros(()))
@@ -73,7 +75,7 @@ class AdversarialObjective(Objective):
         """A loss that needs no critic: fast and stable, but blind to fine detail."""
         if self.settings.anchor == "regression":
             return (fake - pairs.end).square().mean()
-        other, _ = self.sampler.draw_end(x, t, pairs.directions, FreshNoise())
+        other, _ = self.sampler.draw_end(x, t, pairs.directions, NOISE)
         return losses.energy_score(*(y / guess.deviation for y in (fake, other, pairs.end))).mean()
 
     def _views(
@@ -85,7 +87,7 @@ class AdversarialObjective(Objective):
         """
         bridge, t = self.sampler.bridge, per_row(t, x)
         t_next = (t + 1 / self.sampler.nfe).clamp(max=1)
-        noise = torch.randn_like(x)
+        noise = NOISE.like(x)
         real, fake = (bridge.step(x, end, t, t_next, noise) for end in (real, fake))
         if self.settings.critic_view == "state":
             return real, fake

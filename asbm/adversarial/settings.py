@@ -14,7 +14,9 @@ class AdversarialSettings(Section):
     r1_interval: PositiveInt = 15
     critic_steps: PositiveInt = 1
     shared_pass: bool = True
-    critic_channels: tuple[PositiveInt, ...] = Field((64, 128, 256), min_length=1, max_length=10)
+    critic_channels: tuple[PositiveInt, ...] = Field(
+        default=(64, 128, 256), min_length=1, max_length=10
+    )
     critic_patch: PositiveInt = 2
     critic_view: Literal["state", "increment"] = "state"
     anchor: Literal["none", "regression", "energy"] = "none"

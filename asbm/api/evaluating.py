@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -62,7 +63,8 @@ def evaluate(
     device: str = "auto",
 ) -> Results:
     """Score runs, and other tools' ``outputs``, on held-out data. The options are eval.py's."""
-    paths = [Path(run).expanduser() for run in (runs if isinstance(runs, list | tuple) else [runs])]
+    listed = [runs] if isinstance(runs, str | os.PathLike) else runs
+    paths = [Path(run).expanduser() for run in listed]
     supplied = [(d, Path(path)) for d in BOTH for path in (outputs, outputs_backward)[d]]
     if not paths and not supplied:
         raise InputError(

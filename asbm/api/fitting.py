@@ -67,7 +67,13 @@ def fit(
     sections, such as ``train={"batch_size": 64}``. With ``out`` the run is kept in that folder,
     and the same call resumes it; without, nothing is held out and nothing is left on disk.
     """
-    named = {"method": method, "epsilon": epsilon, "nfe": nfe, "seed": seed, "data.scale": scale}
+    named: Tree = {
+        "method": method,
+        "epsilon": epsilon,
+        "nfe": nfe,
+        "seed": seed,
+        "data.scale": scale,
+    }
     named |= {"train.minutes": minutes, "train.steps": steps}
     if minutes is not None and steps is not None:
         raise InputError("Give a budget of steps or of minutes, not both.")

@@ -1,4 +1,4 @@
-"""The tuned defaults: what every key that a request leaves out becomes, for this data and device."""
+"""The tuned defaults: what the keys that a request leaves out become, for this data and device."""
 
 import math
 
@@ -23,7 +23,14 @@ _COMMON = {
     "asbm": {"loss": "relativistic", "r1_interval": 8, "critic_view": "increment"},
 }
 _IMAGES = {
-    "schedule": {"coupling": "ot", "ot_batch": 256, "reuse": 6, "refresh": 6, "buffer": 256},
+    "schedule": {
+        "first_steps": 15_000,
+        "coupling": "ot",
+        "ot_batch": 256,
+        "reuse": 6,
+        "refresh": 6,
+        "buffer": 256,
+    },
     "train": {"batch_size": 32, "rate": 8e-3, "critic_rate": 2e-3, "cooldown": 0.6},
     "asbm": {
         "latent": 16,

@@ -1,5 +1,7 @@
 """From a YAML file and ``key=value`` overrides to a request: the keys that the user has set."""
 
+import os
+import re
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
@@ -7,29 +9,42 @@ from typing import Any
 
 import yaml
 
-from asbm.config.schema import Tree
+from asbm.config.schema import Config, Tree, flatten
 from asbm.core.errors import InputError, listing
 
 MAX_BYTES = 1 << 20
-_BUDGETS = {"steps": "minutes", "minutes": "steps"}
+_SECTIONS = {name for name, value in Config().tree().items() if isinstance(value, dict)}
 
 
 class _Loader(yaml.BaseLoader):
-    """Leaves values as text for the schema to convert: YAML itself misreads 1e-4, 010 and no."""
+    """Leaves values to the schema: YAML itself takes 1e-4 for text, 010 for 8, no for False."""
 
     def construct_scalar(self, node: Any) -> Any:
-        return (
-            None if node.style is None and node.value in ("", "~", "null", "None") else node.value
-        )
+        return _scalar(node.value) if node.style is None else node.value
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if keys.count(key.value) > 1:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"'{key.value}' is set twice", key.start_mark
-                )
-        return super().construct_mapping(node, deep)
+        mapping: Tree = {}
+        for key, value in node.value:
+            entry = {str(key.value): self.construct_object(value, deep=True)}
+            if twice := flatten(entry).keys() & flatten(mapping).keys():
+                problem = f"'{twice.pop()}' is set twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            mapping = _overlay(mapping, entry)
+        return mapping
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):  # nested ones can expand without bound
+            raise yaml.MarkedYAMLError(problem="an alias (*name) is not supported")
+        return super().compose_node(parent, index)
+
+
+def _scalar(text: str) -> str | None:
+    """Values stay text for the schema to convert. It takes 1e5 for a count only written out."""
+    if text in ("", "~", "null", "None"):
+        return None
+    if re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d{1,2}", text) and float(text).is_integer():
+        return str(int(float(text)))
+    return text
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -39,7 +54,7 @@ def shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(paths)}
 
 
-def read_config(name: str | Path) -> Tree:
+def read_config(name: str | os.PathLike[str]) -> Tree:
     """Read a YAML file, or the shipped config of that name."""
     path = Path(name).expanduser()
     if not path.is_file():
@@ -52,7 +67,7 @@ def read_config(name: str | Path) -> Tree:
     tree = _parse(path.read_bytes(), str(path))
     if not isinstance(tree, dict):
         raise InputError(f"{path} is not a config: it should hold lines of 'key: value'.")
-    return merge({}, tree)
+    return tree
 
 
 def parse_overrides(overrides: Iterable[str]) -> Tree:
@@ -62,23 +77,34 @@ def parse_overrides(overrides: Iterable[str]) -> Tree:
         if not equals or not key.strip():
             raise InputError(f"'{override}' is not of the form key=value, as in epsilon=10.")
         text = text.strip()
-        literal = text[:1] not in "[\"'" and text not in ("null", "None")  # a path may hold ' #'
-        tree = merge(tree, {key.strip(): text if literal else _parse(text.encode(), override)})
+        # Only lists and quoted text go through YAML, so that a path may hold any character.
+        is_yaml = text.startswith(("[", '"', "'"))
+        tree = _overlay(
+            tree, {key.strip(): _parse(text.encode(), override) if is_yaml else _scalar(text)}
+        )
     return tree
 
 
 def merge(base: Tree, changes: Tree) -> Tree:
     """``base`` with ``changes`` on top. Keys may be dotted, and a new budget replaces the old."""
+    budgets = ("train.steps", "train.minutes")
+    if any(flatten(changes).get(key) is not None for key in budgets):
+        base = _overlay(base, dict.fromkeys(budgets))
+    return _overlay(base, changes)
+
+
+def _overlay(base: Tree, changes: Tree) -> Tree:
     merged = dict(base)
     for key, value in changes.items():
-        name, dot, rest = str(key).partition(".")
-        value = {rest: value} if dot else value
-        if isinstance(value, dict):
-            merged[name] = merge(merged[name] if isinstance(merged.get(name), dict) else {}, value)
-        else:
-            if value is not None and name in _BUDGETS and _BUDGETS[name] not in changes:
-                merged.pop(_BUDGETS[name], None)
-            merged[name] = value
+        name, dot, rest = key.partition(".")
+        value, old = {rest: value} if dot else value, merged.get(name)
+        if value is None and name in _SECTIONS:  # a heading with nothing under it
+            value = {}
+        merged[name] = (
+            _overlay(old if isinstance(old, dict) else {}, value)
+            if isinstance(value, dict)
+            else value
+        )
     return merged
 
 

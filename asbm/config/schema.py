@@ -21,7 +21,7 @@ class Config(Section):
     method: Literal["asbm", "dsbm"] = "asbm"
     preset: Literal["auto", "none"] = "auto"
     epsilon: NonNegativeFloat = 1.0
-    nfe: int = Field(4, ge=1, le=10_000)
+    nfe: int = Field(default=4, ge=1, le=10_000)
     seed: int = 0
     data: DataSettings = DataSettings()
     net: NetSettings = NetSettings()
@@ -59,7 +59,7 @@ def validate(tree: Tree) -> Config:
 
 def flatten(tree: Tree, prefix: str = "") -> Tree:
     """From nested sections to dotted keys."""
-    flat = {}
+    flat: Tree = {}
     for key, value in tree.items():
         flat |= (
             flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

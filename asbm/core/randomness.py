@@ -40,7 +40,7 @@ class FreshNoise:
     """Noise from torch's global stream."""
 
     def like(self, x: Tensor) -> Tensor:
-        return torch.randn_like(x)
+        return torch.randn(x.shape, device=x.device)  # randn_like is slow on channels-last
 
     def latent(self, x: Tensor, size: int) -> Tensor:
         return torch.randn(x.shape[0], size, device=x.device)

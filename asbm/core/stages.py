@@ -14,14 +14,14 @@ from asbm.core.settings import Section
 class ScheduleSettings(Section):
     kind: Literal["online", "iterative"] = "online"
     coupling: Literal["independent", "ot", "paired"] = "independent"
-    ot_batch: PositiveInt | None = Field(None, le=8192)
+    ot_batch: PositiveInt | None = Field(default=None, le=8192)
     first_steps: NonNegativeInt = 10_000
-    rounds: NonNegativeInt = Field(1, le=10_000)
+    rounds: NonNegativeInt = Field(default=1, le=10_000)
     round_steps: PositiveInt = 10_000
     forward_only: bool = False
     ema_pairs: bool = True
     pair_nfe: PositiveInt | None = None
-    reuse: float = Field(1, ge=1)
+    reuse: float = Field(default=1, ge=1)
     refresh: PositiveInt = 1
     buffer: PositiveInt | None = None
 

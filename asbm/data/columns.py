@@ -56,7 +56,8 @@ def locate(table: Table, features: tuple[str, ...], named: bool) -> list[int]:
         loose = {_key(name): i for name, i in exact.items()}
         if missing := [name for name in features if _key(name) not in loose]:
             raise InputError(
-                f"{table.label} lacks the column(s) {listing(missing)}. It has: {listing(table.names)}."
+                f"{table.label} lacks the column(s) {listing(missing)}. "
+                f"It has: {listing(table.names)}."
             )
         return [exact.get(name, loose[_key(name)]) for name in features]
     if named:

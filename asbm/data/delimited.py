@@ -19,6 +19,7 @@ DELIMITERS = "\t;|,"
 SAMPLE_ROWS = 200
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 NUMBER = re.compile(r"[-+−]?(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?")
+_COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -33,7 +34,8 @@ def read_delimited(path: Path) -> tuple[pd.DataFrame, bool, Dialect]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             head = list(islice(file, SAMPLE_ROWS))
-        delimiter, rows = max(((d, _rows(head, d)) for d in DELIMITERS), key=_regularity)
+        delimiter = _find_delimiter(head)
+        rows = _rows(head, delimiter)
         if not rows:
             raise InputError(f"{path} is empty.")
         header, skipped, width = _find_header(rows)
@@ -84,14 +86,20 @@ def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
     return [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
 
 
-def _regularity(candidate: tuple[str, list[tuple[int, list[str]]]]) -> tuple[int, int]:
-    """The right delimiter leaves the most rows of one width, and then the most whole numbers."""
-    rows = [row for _, row in candidate[1]]
-    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-    numeric = sum(any(NUMBER.fullmatch(cell.strip()) for cell in row) for row in rows)
-    if width == 1:  # a column of 0,64 under a header without a comma
-        return (count if count == len(rows) and candidate[0] == ";" else 0), numeric
-    return count if numeric else 0, numeric + 1
+def _find_delimiter(lines: list[str]) -> str:
+    """The one that leaves the most rows of one width, and then the most numbers in one piece."""
+    below = [line.strip() for line in lines if line.strip()]
+    if below and "," not in below.pop(0) and all(map(_COMMA_NUMBER.fullmatch, below)):
+        return ";"  # one column of decimal commas
+
+    def regularity(delimiter: str) -> tuple[int, int]:
+        rows = [row for _, row in _rows(lines, delimiter) if len(row) > 1]
+        alike = max(Counter(map(len, rows)).values(), default=0)
+        numeric = sum(any(NUMBER.fullmatch(cell.strip()) for cell in row) for row in rows)
+        return min(alike, numeric), numeric
+
+    best = max(DELIMITERS, key=regularity)
+    return best if any(regularity(best)) else ","
 
 
 def _find_header(rows: list[tuple[int, list[str]]]) -> tuple[list[str] | None, int, int]:
@@ -124,9 +132,9 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
     cells = [cell.strip() for cell in row]
     for i, cell in enumerate(cells):
         column = [r[i].strip() for r in below if i < len(r)]
-        if cell.lower() not in MISSING and not NUMBER.fullmatch(cell):
-            if not column or sum(bool(NUMBER.fullmatch(x)) for x in column) > len(column) / 2:
-                return True
+        is_word = cell.lower() not in MISSING and not NUMBER.fullmatch(cell)
+        if is_word and 2 * sum(bool(NUMBER.fullmatch(x)) for x in column) >= len(column):
+            return True
     numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
     if not numbers:
         return True
@@ -147,7 +155,9 @@ def _read_cells(path: Path, delimiter: str, skipped: int, width: int) -> pa.Tabl
     cells = arrow_csv.read_csv(
         path,
         arrow_csv.ReadOptions(column_names=names, skip_rows=skipped),
-        arrow_csv.ParseOptions(delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+        arrow_csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+        ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
     if ragged:

@@ -142,7 +142,8 @@ def _learn_levels(entries: list[dict[str, Any]], settings: DataSettings) -> Leve
 def _describe(entries: list[dict[str, Any]], levels: Levels, ignored: int) -> str:
     sizes = Counter(tuple(entry["size"]) for entry in entries).most_common()
     return (
-        f"  {levels.dtype}, {levels.channels} channel(s), {min(levels.low):g} to {max(levels.high):g}; "
+        f"  {levels.dtype}, {levels.channels} channel(s), "
+        f"{min(levels.low):g} to {max(levels.high):g}; "
         f"sizes {listing((f'{width} x {height}' for (height, width), _ in sizes), 3)}"
         + (f"; {ignored:,} other file(s) ignored" if ignored else "")
     )

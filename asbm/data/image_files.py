@@ -4,6 +4,7 @@ import math
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -32,7 +33,12 @@ SUFFIXES = {
 
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
 _GREY_MODES = ("1", "L", "LA")
-_SAVE_OPTIONS = {"quality": 95, "subsampling": 0, "compress_level": 1, "lossless": True}
+_SAVE_OPTIONS: dict[str, Any] = {
+    "quality": 95,
+    "subsampling": 0,
+    "compress_level": 1,
+    "lossless": True,
+}
 _TOO_LARGE = (
     f"over the limit of {MAX_PIXELS:,} pixels, {MAX_CHANNELS} channels or {MAX_VALUES:,} values"
 )

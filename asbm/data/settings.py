@@ -22,15 +22,15 @@ class DataSettings(Section):
     target: Location | None = None
     test_source: Location | None = None
     test_target: Location | None = None
-    validation: float = Field(0.05, ge=0, lt=0.5)
-    test: float = Field(0.1, ge=0, lt=0.5)
+    validation: float = Field(default=0.05, ge=0, lt=0.5)
+    test: float = Field(default=0.1, ge=0, lt=0.5)
     scale: Literal["columns", "none"] = "columns"
     # Images
     image_size: Side | tuple[Side, Side] | None = None
     crop: Side | None = None
     flip: bool = False
     # Tables
-    columns: tuple[str, ...] | None = Field(None, min_length=1)
+    columns: tuple[str, ...] | None = Field(default=None, min_length=1)
     ignore: tuple[str, ...] = ()
     # Built-in data sets
     dataset: ImageDataset | SyntheticDataset | None = None

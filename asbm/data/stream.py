@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -82,10 +82,14 @@ class Stream:
         """Move a batch to the device. For a GPU, the next is meanwhile made in pinned memory."""
         if self._worker is None:
             return tuple(x.to(self.device) for x in make(number, rows))
-        pinned = partial(self._worker.submit, lambda *at: tuple(x.pin_memory() for x in make(*at)))
-        ahead = self._ahead.get(name)
-        ready = ahead[1] if ahead and ahead[0] == (number, rows) else pinned(number, rows)
-        self._ahead[name] = (number + 1, rows), pinned(number + 1, rows)
+
+        def pinned(number: int) -> Batch:
+            return tuple(x.pin_memory() for x in make(number, rows))
+
+        at, ready = self._ahead.get(name, (None, None))
+        if ready is None or at != (number, rows):
+            ready = self._worker.submit(pinned, number)
+        self._ahead[name] = (number + 1, rows), self._worker.submit(pinned, number + 1)
         return tuple(x.to(self.device, non_blocking=True) for x in ready.result())
 
 

@@ -83,7 +83,7 @@ class Table:
             return pd.to_numeric(text.to_pandas(), errors="coerce").to_numpy(np.float64)
 
     def with_numbers(self, columns: list[int], values: np.ndarray) -> "Table":
-        """A copy in which those columns hold ``values``, in their own float type if they had one."""
+        """A copy in which those columns hold ``values``, in their own float type if any."""
         new = dict(zip(columns, values.T, strict=True))
         parts = {}
         for i, (_, old) in enumerate(self.frame.items()):

@@ -88,7 +88,7 @@ def moments(samples: ArrayLike) -> Moments:
 
 
 def bw2_uvp(samples: ArrayLike, reference: ArrayLike) -> float:
-    """The Bures-Wasserstein distance of two samples, as a percentage of the reference's variance."""
+    """Two samples' Bures-Wasserstein distance, as a percentage of the reference's variance."""
     truth = moments(reference)
     return 100 * bures_wasserstein(moments(samples), truth) / float(np.trace(truth[1]))
 

@@ -45,13 +45,15 @@ class ImageBench(Bench[Images]):
     @property
     def protocol(self) -> dict[str, str]:
         height, width = self.scaling.size
+        how = "cropped" if self.scaling.tiled else "resized"
         return {
-            "images": f"{'cropped' if self.scaling.tiled else 'resized'} to {width} x {height}, 8-bit RGB for the networks",
+            "images": f"{how} to {width} x {height}, 8-bit RGB for the networks",
             "features": f"{self.network.protocol}; weights {self.network.digest}",
             "KID": "over all pairs, not subsets",
             "precision, recall": "3 nearest neighbours in those features",
             "MSD": "mean squared distance from input to output, pixels on [-1, 1]",
-            "LPIPS": f"{self.lpips_name}; diversity is between two samples for each of up to {DIVERSITY_INPUTS} inputs",
+            "LPIPS": f"backbone {self.lpips_name}, from input to output",
+            "diversity": f"LPIPS between two samples, for up to {DIVERSITY_INPUTS} inputs",
         }
 
     @property
@@ -157,7 +159,7 @@ class ImageBench(Bench[Images]):
         )
 
     def _reference(self, real: Images, side: int) -> Tensor:
-        """Cached on disk under the pixels' own digest, so that neither a move nor an edit misleads."""
+        """Cached under the pixels' own digest, so that neither a move nor an edit misleads."""
         key = (real.label, len(real), side)
         if key not in self._known:
             digest = hashlib.sha256(

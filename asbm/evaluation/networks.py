@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -57,7 +58,7 @@ def perceptual_distance(
         network = lpips.LPIPS(net=name, pnet_rand=not downloads_itself, verbose=False)
         if not downloads_itself:
             state = _read_weights(weights or _from_hub("vgg16.tv_in1k"))
-            # The trunk's keys are "sliceN.<layer>.weight", and the backbone's "features.<layer>.weight".
+            # The trunk's "slice2.5.weight" is the backbone's "features.5.weight".
             keys = network.net.state_dict()
             network.net.load_state_dict({k: state[f"features.{k.partition('.')[2]}"] for k in keys})
     network.to(device, memory_format=torch.channels_last)
@@ -99,7 +100,9 @@ def _inception(protocol: str, weights: Path | None, device: torch.device) -> Fea
 
     def embed(x: Tensor) -> Tensor:
         resized = np.stack([resizer(image) for image in x.permute(0, 2, 3, 1).byte().numpy()])
-        return network(torch.from_numpy(resized).permute(0, 3, 1, 2).float().to(device)).cpu()
+        return network(
+            torch.from_numpy(resized).permute(0, 3, 1, 2).contiguous().float().to(device)
+        ).cpu()
 
     return FeatureNetwork(
         embed, f"Inception-v3 through clean-fid, mode {protocol}", _digest(weights)
@@ -114,7 +117,7 @@ def _timm_network(
     architecture, multiple = TIMM[name]
     size = multiple * round(min(max(side, SMALLEST_SIDE), LARGEST_SIDE) / multiple)
     weights = weights or _from_hub(architecture)
-    sized = {"img_size": size} if name == "dinov2" else {}
+    sized: dict[str, Any] = {"img_size": size} if name == "dinov2" else {}
     network: nn.Module = timm.create_model(
         architecture,
         pretrained=True,

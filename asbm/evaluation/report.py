@@ -6,6 +6,7 @@ import json
 import re
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -21,7 +22,7 @@ Series = dict[str, list[tuple[float, float]]]
 
 def write_report(results: Results, galleries: Galleries, folder: Path) -> str:
     """Write the three files, and return the main tables as Markdown."""
-    sections = []
+    sections: list[dict[str, Any]] = []
     for direction in dict.fromkeys(row.direction for row in results.rows):
         rows = [row for row in results.rows if row.direction == direction]
         swept = [row for row in rows if row.kind == "sweep"]

@@ -34,8 +34,9 @@ class TableBench(Bench[Table]):
     @property
     def protocol(self) -> dict[str, str]:
         own = not any(self.scaling.mean) and set(self.scaling.deviation) == {1}
+        units = "in their own units" if own else "standardised"
         return {
-            "columns": f"{len(self.scaling.columns)}, {'in their own units' if own else 'standardised'}",
+            "columns": f"{len(self.scaling.columns)}, {units}",
             "sliced W2": "256 fixed directions",
             "cost": "mean squared distance from input to output, summed over the columns",
         }

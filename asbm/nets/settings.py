@@ -9,13 +9,13 @@ class NetSettings(Section):
     shared: bool = False
     embedding: PositiveInt = 256
     # Images
-    channels: tuple[PositiveInt, ...] = Field((64, 128, 128), min_length=1, max_length=10)
-    blocks: PositiveInt = Field(2, le=32)
-    middle_blocks: NonNegativeInt = Field(1, le=32)
+    channels: tuple[PositiveInt, ...] = Field(default=(64, 128, 128), min_length=1, max_length=10)
+    blocks: PositiveInt = Field(default=2, le=32)
+    middle_blocks: NonNegativeInt = Field(default=1, le=32)
     patch: PositiveInt = 1
     attention: tuple[PositiveInt, ...] = ()
     dropout: BelowOne = 0
     checkpoint_activations: bool = False
     # Vectors
     width: PositiveInt = 256
-    depth: PositiveInt = Field(3, le=64)
+    depth: PositiveInt = Field(default=3, le=64)

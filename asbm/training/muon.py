@@ -19,7 +19,9 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-20)
     for _ in range(ITERATIONS):
         gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        polynomial.diagonal(dim1=1, dim2=2).add_(a)
+        x = polynomial @ x
     return x
 
 
@@ -40,7 +42,9 @@ class Muon(torch.optim.Optimizer):
                 if weight.grad is not None:
                     alike[weight.shape].append(weight)
             for weights in alike.values():
-                nudges = torch.stack([self._nesterov(w, group["momentum"]) for w in weights])
+                nudges = torch.stack(
+                    [self._nesterov(w, group["momentum"]) for w in weights]
+                ).contiguous()
                 updates = orthogonalise(nudges.flatten(2)).view_as(nudges)
                 size = 0.2 * group["lr"] * max(nudges.flatten(2).shape[1:]) ** 0.5
                 for weight, update in zip(weights, updates, strict=True):

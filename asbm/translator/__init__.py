@@ -1,1 +1,1 @@
-"""A trained model at work: its file, and translation of arrays, tables, folders and large images."""
+"""A trained model at work: its file, and translating arrays, tables, folders and large images."""

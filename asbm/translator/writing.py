@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ def write_images(
         written, "translating", len(mine), leave=False, disable=processes.rank() > 0 or None
     ):
         pass
-    if failed := sorted(sum(processes.gather(failures), [])):
+    if failed := sorted(chain(*processes.gather(failures))):
         done = len(images) - len(failed)
         raise InputError(
             "\n".join([f"Translated {done:,} image(s), but not {len(failed):,}:", *failed[:100]])

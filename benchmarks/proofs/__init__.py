@@ -1,0 +1,1 @@
+"""Trained bridges against exact answers: ``python -m benchmarks.proofs``."""

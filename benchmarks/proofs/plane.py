@@ -1,0 +1,49 @@
+"""The four 2D pairs of the α-DSBM paper's Table 4, measured as the paper measures them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import asbm
+from asbm.data.settings import DataSettings
+from asbm.data.synthetic import synthetic_pair
+from asbm.evaluation import path_energy, w2
+
+SAMPLES, SHOWN = 10_000, 1000
+PAPER = {  # α-DSBM's W2 and path energy
+    "moons": (0.168, 1.439),
+    "scurve": (0.213, 2.052),
+    "8gaussians": (0.292, 15.038),
+    "moons_8gaussians": (1.374, 37.626),
+}
+EPSILON = {"moons": 0.5, "scurve": 0.5, "8gaussians": 1, "moons_8gaussians": 4}
+STEPS = 5000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    w2: float
+    floor: float
+    energy: float
+    paths: np.ndarray
+    real: np.ndarray
+
+
+def run(pair: str, seed: int) -> Outcome:
+    """W2 after 20 steps of the probability flow, and its energy over 100, on fresh samples."""
+    data = {"dataset": pair, "scale": "none"}
+    model = asbm.fit(
+        method="dsbm",
+        epsilon=EPSILON[pair],
+        seed=seed,
+        steps=STEPS,
+        data=data,
+        train={"device": "cpu"},
+    )
+    rng, settings = np.random.default_rng([seed, 99]), DataSettings.model_validate(data)
+    (x, real), (_, other) = (synthetic_pair(settings, 0, SAMPLES, rng) for _ in range(2))
+    states = [x, *model.trajectory(x, nfe=100, ode=True)]
+    distance = w2(model.translate(x, nfe=20, ode=True), real)
+    return Outcome(
+        distance, w2(other, real), path_energy(states), np.stack(states)[:, :SHOWN], real[:SHOWN]
+    )

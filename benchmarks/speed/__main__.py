@@ -1,0 +1,71 @@
+"""Print the figures of docs/benchmarks.md for this machine, and keep them as JSON."""
+
+import argparse
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import torch
+
+from asbm.api.comparing import ALGORITHMS
+from asbm.core.hardware import pick_device, pick_dtype
+from benchmarks.speed import features, networks
+from benchmarks.speed.timing import isolated
+
+
+def celeba(scratch: Path) -> features.Results:
+    """Ratios here are against our own baseline, not the official code."""
+    baseline = isolated(
+        networks.celeba_config,
+        "celeba128_asbm",
+        networks.BASELINE | {"train.batch_size": 8 if pick_device().type == "cpu" else 32},
+    )
+    yield "baseline", baseline
+    for precision in ("fp32", "auto")[: 1 + (pick_dtype(pick_device()) != torch.float32)]:
+        rate = isolated(networks.hardware_rate, precision)["GFLOP/s"]
+        yield f"hardware, {precision}", {"GFLOP/s": rate}
+        for name in ("celeba128_asbm", "celeba128_asbm_online"):
+            figures = isolated(networks.celeba_config, name, {"train.precision": precision})
+            for job in ("translate", "step"):
+                figures[f"{job} share of hardware"] = figures[f"{job} GFLOP/s"] / rate
+                figures[f"{job} against baseline"] = baseline[f"{job} s"] / figures[f"{job} s"]
+            yield f"{name}, {precision}", figures
+
+
+def steps(scratch: Path) -> features.Results:
+    for algorithm in ALGORITHMS:
+        yield f"step of {algorithm} at 32 px", isolated(networks.default_step, algorithm)
+
+
+def main() -> None:
+    parts = (
+        celeba,
+        steps,
+        features.start_up,
+        features.loading,
+        features.images,
+        features.rows,
+        features.tiling,
+        features.evaluation,
+    )
+    sections = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=sections, nargs="+", default=list(sections))
+    parser.add_argument("--out", type=Path, default=Path("results/speed.json"))
+    options, results = parser.parse_args(), {}
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    print(f"torch {torch.__version__} on {pick_device()}, {torch.get_num_threads()} threads")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["ASBM_CACHE"] = scratch
+        for section in options.only:
+            for name, figures in sections[section](Path(scratch)):
+                results[name] = figures
+                print(
+                    f"{name}: {', '.join(f'{k} {x:.4g}' for k, x in figures.items())}", flush=True
+                )
+                options.out.write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""A translation and a training step, beside the work in them and the hardware's rate."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
+
+from asbm.api.comparing import ALGORITHMS
+from asbm.api.fitting import build_trainer, prepare_data
+from asbm.config.presets import resolve
+from asbm.config.reading import merge, read_config
+from asbm.config.schema import Tree, validate
+from asbm.core.hardware import pick_device, pick_dtype, tune
+from asbm.core.pairs import Direction
+from asbm.core.randomness import FreshNoise
+from asbm.data.domains import first_of
+from asbm.nets.two_way import batch_rows
+from asbm.training.loop import Trainer
+from asbm.training.run_folder import RunFolder
+from benchmarks.speed.timing import Figures, seconds
+
+# The paper's recipe done plainly: fp32, fresh pairs every step, separate generator passes.
+BASELINE = {"train.precision": "fp32", "schedule.reuse": 1, "asbm.shared_pass": False}
+
+
+def hardware_rate(precision: str) -> Figures:
+    """The best of several 3 x 3 convolutions, or on a GPU of a large matrix product."""
+    device = pick_device()
+    tune(device)
+    ones = partial(torch.randn, device=device, dtype=pick_dtype(device, precision))
+    if device.type == "cuda":
+        a = ones(8192, 8192)
+        return {"GFLOP/s": 2 * 8192**3 / seconds(lambda: a @ a, 9) / 1e9}
+    rates = []
+    for rows, channels, side in ((4, 64, 128), (8, 128, 32), (16, 256, 16)):
+        x, weight = (
+            ones(n, channels, s, s).contiguous(memory_format=torch.channels_last)
+            for n, s in ((rows, side), (channels, 3))
+        )
+        time = seconds(partial(F.conv2d, x, weight, padding=1), 15)
+        rates.append(18 * rows * (channels * side) ** 2 / time / 1e9)
+    return {"GFLOP/s": max(rates)}
+
+
+def celeba_config(name: str, changes: Tree) -> Figures:
+    """Per 128 px image. Pairs are made in every step, so each step holds its share of them."""
+    request = merge(read_config(name), {"schedule.refresh": 1} | changes)
+    trainer = _late_in_training(request, 128)
+    stage, sampler = trainer.budget.stages[-1], trainer.learner.average
+    device, batch = trainer.pairs.stream.device, trainer.learner.settings.batch_size
+    interval = trainer.learner.objective.settings.r1_interval
+    x = first_of(trainer.pairs.stream.domains[0], batch_rows((3, 128, 128), device)).to(device)
+
+    @torch.inference_mode()
+    def translate() -> None:
+        sampler(x, (Direction.FORWARD,), FreshNoise())
+
+    def step(penalised: bool) -> None:
+        trainer.position.step = trainer.budget.bounds[-1] // interval * interval - (not penalised)
+        trainer.step(stage)
+
+    with FlopCounterMode(display=False) as translating:
+        translate()
+    with FlopCounterMode(display=False) as training:
+        step(penalised=False)
+    repeats = 1 if device.type == "cpu" else 9
+    plain, with_r1 = (seconds(partial(step, penalised), repeats) for penalised in (False, True))
+    translation = seconds(translate, 3 * repeats)
+    return {
+        "generator parameters": sum(
+            w.numel() for w in sampler.generator.backbone.nets[0].parameters()
+        ),
+        "translate s": translation / len(x),
+        "translate GFLOP": translating.get_total_flops() / len(x) / 1e9,
+        "translate GFLOP/s": translating.get_total_flops() / translation / 1e9,
+        "step s": (plain + (with_r1 - plain) / interval) / batch,
+        "step GFLOP": training.get_total_flops() / batch / 1e9,
+        "step GFLOP/s": training.get_total_flops() / plain / 1e9,
+        "data share": _data_seconds(trainer) / plain,
+    }
+
+
+def default_step(algorithm: str) -> Figures:
+    """With the defaults for 32 px images, over whole cycles of pair making and R1."""
+    trainer = _late_in_training(ALGORITHMS[algorithm] | {"train": {"steps": 10_000}}, 32)
+    stage = trainer.budget.stages[-1]
+    trainer.step(stage)
+    step = seconds(lambda: [trainer.step(stage) for _ in range(48)]) / 48
+    return {"seconds": step, "data share": _data_seconds(trainer) / step}
+
+
+def _late_in_training(request: Tree, side: int) -> Trainer:
+    device = pick_device()
+    images = np.random.default_rng(0).integers(256, size=(2, 256, side, side, 3), dtype=np.uint8)
+    domains = prepare_data(validate(request), device, (images[0], images[1]))
+    config = resolve(request, domains.scaling.space, device)
+    trainer = build_trainer(config, domains, device, RunFolder(Path()), {}, monitored=False)
+    trainer.position.stage, trainer.position.step = -1, trainer.budget.bounds[-1] - 100
+    return trainer
+
+
+def _data_seconds(trainer: Trainer) -> float:
+    """Of a first-fit step, which loads the most and also solves the minibatch OT."""
+    return (
+        seconds(lambda: [trainer.pairs.draw(trainer.budget.stages[0], n) for n in range(16)]) / 16
+    )

@@ -1,0 +1,81 @@
+import pytest
+import torch
+from torch.nn import functional as F
+
+from asbm.adversarial import losses
+from asbm.adversarial.chain import Chain
+from asbm.adversarial.objective import AdversarialObjective
+from asbm.adversarial.settings import AdversarialSettings
+from asbm.core.method import Moment, Space
+from asbm.core.pairs import Direction, Pairs
+from asbm.core.randomness import FreshNoise
+from asbm.nets.settings import NetSettings
+
+FORWARD = (Direction.FORWARD,)
+
+
+def build(**settings):
+    torch.manual_seed(0)
+    settings, net = AdversarialSettings(**settings), NetSettings(shared=True, width=8)
+    objective = AdversarialObjective(Chain(settings, net, Space((2,)), 0.7, 4), settings, net)
+    for weight in objective.parameters():
+        torch.nn.init.normal_(weight, std=0.3)
+    return objective, Pairs(torch.randn(8, 2), torch.randn(8, 2), FORWARD)
+
+
+def test_one_backward_pass_gives_the_papers_two_gradients():
+    objective, pairs = build(r1=0.5)
+    torch.manual_seed(1)
+    objective(pairs, Moment(0, 0, 0.5))[0].backward()
+
+    torch.manual_seed(1)  # the same draws, in the paper's own words
+    t = ((torch.arange(8) + torch.randint(4, (1,))) % 4 / 4)[:, None]
+    x = (1 - t) * pairs.start + t * pairs.end + (0.7 * t * (1 - t)).sqrt() * torch.randn(8, 2)
+    fake_end, _ = objective.sampler.draw_end(x, t[:, 0], FORWARD, FreshNoise())
+    noise = (0.7 * 0.25 * (0.75 - t) / (1 - t)).sqrt() * torch.randn(8, 2)
+    real, fake = (x + 0.25 / (1 - t) * (end - x) + noise for end in (pairs.end, fake_end))
+    real_score, fake_score = (
+        objective.critic(torch.cat([y, x], 1), t[:, 0], FORWARD)
+        for y in (real.requires_grad_(), fake)
+    )
+    (slope,) = torch.autograd.grad(real_score.sum(), real, create_graph=True)
+    critic = (F.softplus(-real_score) + F.softplus(fake_score)).mean() + 0.25 * slope.square().sum(
+        1
+    ).mean()
+    for loss, part in (
+        (critic, objective.critic),
+        (F.softplus(-fake_score).mean(), objective.sampler),
+    ):
+        weights = list(part.parameters())
+        expected = torch.autograd.grad(loss, weights, retain_graph=True)
+        torch.testing.assert_close([weight.grad for weight in weights], list(expected))
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"critic_steps": 2}, [{"critic"}, {"critic", "sampler"}]),
+        ({"shared_pass": False}, [{"critic"}, {"sampler"}]),
+        ({"anchor": "regression", "critic_start": 0.9}, [{"sampler"}]),
+    ],
+)
+def test_each_turn_trains_whom_it_should(settings, expected):
+    objective, pairs = build(**settings)
+    trained = []
+    for turn in range(objective.turns):
+        objective.zero_grad()
+        objective(pairs, Moment(0, turn, 0.5))[0].backward()
+        trained.append(
+            {n.split(".")[0] for n, w in objective.named_parameters() if w.grad is not None}
+        )
+    assert trained == expected
+
+
+def test_the_energy_score_is_least_at_the_true_spread():
+    torch.manual_seed(0)
+    first, second, real = torch.randn(3, 100_000, 1)
+    scores = {
+        s: float(losses.energy_score(s * first, s * second, real).mean()) for s in (0, 0.7, 1, 1.4)
+    }
+    assert min(scores, key=scores.get) == 1
+    assert scores[1] == pytest.approx(torch.pi**-0.5, abs=0.01)

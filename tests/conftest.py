@@ -1,0 +1,58 @@
+import os
+
+import hypothesis
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from support import noise_images, save_folder, stir, tiny_fit
+
+from asbm.cli import main
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+)
+hypothesis.settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["ASBM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the asbm command, and give its status and all that it printed."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def folders(tmp_path):
+    return tuple(
+        save_folder(tmp_path / f"train{s}", noise_images(9, seed=i)) for i, s in enumerate("AB")
+    )
+
+
+@pytest.fixture(scope="session")
+def image_model():
+    return stir(tiny_fit(noise_images(9), noise_images(9, seed=1)))
+
+
+@pytest.fixture(scope="session")
+def frames():
+    rng = np.random.default_rng(0)
+    return tuple(
+        pd.DataFrame(rng.normal(shift, [1, 20, 0.01], (40, 3)).round(4), columns=["a", "b", "c"])
+        for shift in (0, 2)
+    )
+
+
+@pytest.fixture(scope="session")
+def table_model(frames):
+    return stir(tiny_fit(*frames))

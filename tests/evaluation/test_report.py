@@ -1,0 +1,188 @@
+"""Evaluation end to end. Networks get seeded weights from local files, so nothing is downloaded."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+import torchvision
+from cleanfid import fid
+from cleanfid.inception_torchscript import InceptionV3W
+from huggingface_hub import try_to_load_from_cache
+from support import TINY_KEYS, noise_images, save_folder, tiny_fit
+from torch import nn
+
+import asbm
+from asbm.evaluation import image_bench, networks
+
+CPU = torch.device("cpu")
+
+
+class SmallInception(nn.Module):
+    """Has the interface of the TorchScript file that clean-fid loads."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(3, 32, 9, 7), nn.ReLU(), nn.AdaptiveAvgPool2d(8))
+        nn.init.kaiming_normal_(self.layers[0].weight)
+
+    def forward(self, x, return_features: bool = False):
+        return self.layers(x / 128 - 1)
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weights")
+    torch.manual_seed(0)
+    torch.jit.script(SmallInception()).save(folder / networks.INCEPTION_FILE)
+    torch.save(timm.create_model("resnet18").state_dict(), folder / "resnet18.pt")
+    alex = torchvision.models.alexnet().state_dict()
+    torch.save({key: x for key, x in alex.items() if "features" in key}, folder / "alex.pt")
+    return folder
+
+
+@pytest.fixture
+def small(weights):
+    return {"weights": weights / networks.INCEPTION_FILE, "lpips": "none"}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("mode", ["clean", "legacy_tensorflow"])
+def test_fid_of_two_folders_equals_the_distance_of_clean_fids_features(
+    tmp_path, weights, small, mode
+):
+    made = save_folder(tmp_path / "made", noise_images(12, (20, 24), top=150))
+    real = save_folder(tmp_path / "real", noise_images(14, (20, 24), seed=1))
+    results = asbm.evaluate(outputs=[made], target=real, out=tmp_path, protocol=mode, **small)
+    network = InceptionV3W(weights, download=False, resize_inside=mode != "clean")
+    a, b = (
+        fid.get_folder_features(str(f), network, 0, device=CPU, mode=mode, verbose=False).astype(
+            float
+        )
+        for f in (made, real)
+    )
+    between = (a - a.mean(0)) @ (b - b.mean(0)).T / np.sqrt(11 * 13)
+    spread = a.var(0, ddof=1).sum() + b.var(0, ddof=1).sum() - 2 * np.linalg.norm(between, "nuc")
+    assert results.rows[0].metrics["FID"].mean == pytest.approx(
+        np.square(a.mean(0) - b.mean(0)).sum() + spread, rel=1e-5
+    )
+
+
+def test_a_report_on_small_grey_images_keeps_names_as_text(tmp_path, weights, command):
+    for i, name in enumerate(("trainA", "trainB", "testA", "testB")):
+        save_folder(tmp_path / name, noise_images(6, channels=1, seed=i))
+    model = tiny_fit(tmp_path, None, out=tmp_path / "<b>x")
+    tiny_fit(tmp_path, None, out=tmp_path / "_$a|b$", method="dsbm", nfe=3)
+    model.write(tmp_path / "testA", tmp_path / "other")
+    status, text = command(
+        *(
+            "eval",
+            tmp_path / "<b>x",
+            tmp_path / "_$a|b$",
+            "--outputs",
+            tmp_path / "other",
+            "--out",
+            tmp_path,
+        ),
+        *("--features", "resnet18", "--weights", weights / "resnet18.pt", "--seeds", 1, "--nfe", 2),
+        *("--lpips", "alex", "--lpips-weights", weights / "alex.pt"),
+    )
+    assert status == 0, text
+    page, markdown = ((tmp_path / name).read_text() for name in ("report.html", "results.md"))
+    assert "&lt;b&gt;x" in page and "<b>" not in page + markdown and "a\\|b" in markdown
+    assert (
+        'src="data:' in page and "http" not in page.replace("http-equiv", "").partition("base64")[0]
+    )
+    rows = json.loads((tmp_path / "results.json").read_text())["rows"]
+    forward = {
+        row["name"]: row["metrics"]
+        for row in rows
+        if row["direction"] == "forward" and row["kind"] != "sweep"
+    }
+    assert list(forward) == ["<b>x", "_$a|b$", "other", "real against real", "untranslated input"]
+    assert "FID" not in markdown
+    for metric in ("Fréchet", "KID", "MSD", "LPIPS"):  # a run, and the folder that it wrote
+        assert forward["<b>x"][metric]["mean"] == pytest.approx(
+            forward["other"][metric]["mean"], rel=1e-2
+        )
+    moved = (
+        model.translate(tmp_path / "testA")
+        - noise_images(6, channels=1, seed=2)[..., 0].astype(float)
+    ) / 127.5
+    assert forward["other"]["MSD"]["mean"] == pytest.approx(np.square(moved).mean(), rel=1e-4)
+
+
+def test_reference_features_are_cached_by_content(tmp_path, small, monkeypatch):
+    made, real = (
+        save_folder(tmp_path / name, noise_images(8, seed=20 + i)) for i, name in enumerate("ab")
+    )
+    saved, save = [], np.save
+    monkeypatch.setattr(image_bench.np, "save", lambda *arguments: saved.append(save(*arguments)))
+
+    def score(folder):
+        saved.clear()
+        return (
+            asbm.evaluate(outputs=[made], target=folder, out=tmp_path, **small)
+            .rows[0]
+            .metrics["FID"]
+            .mean
+        )
+
+    first = score(real)
+    assert score(shutil.copytree(real, tmp_path / "copy")) == first and not saved
+    assert score(save_folder(real, noise_images(2, top=9))) != first and saved
+
+
+def test_absent_weights_name_the_options(tmp_path, folders, monkeypatch):
+    def offline(*arguments):
+        raise OSError("no network")
+
+    monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
+    with pytest.raises(asbm.InputError, match=r"(?s)no network.*--weights FILE.*--features dinov2"):
+        asbm.evaluate(outputs=[folders[0]], target=folders[1], out=tmp_path)
+
+
+def test_lpips_vgg_with_real_weights():
+    cached = try_to_load_from_cache("timm/vgg16.tv_in1k", "model.safetensors")
+    if not isinstance(cached, str):
+        pytest.skip("needs timm/vgg16.tv_in1k in the Hugging Face cache")
+    i = torch.arange(3 * 64 * 64).reshape(1, 3, 64, 64)
+    distance = networks.perceptual_distance("vgg", Path(cached), CPU)
+    with torch.no_grad():
+        assert float(distance((0.01 * i).sin(), (0.013 * i).cos())) == pytest.approx(
+            0.496919, abs=2e-6
+        )
+
+
+def test_compare_trains_all_four_and_reports_exact_errors(tmp_path, command):
+    data = ["data.dataset=gaussian", "data.scale=none", "schedule.rounds=1", "nfe=4"]
+    status, text = command(
+        "compare",
+        "--steps",
+        4,
+        "--out",
+        tmp_path,
+        "--limit",
+        200,
+        "--seeds",
+        2,
+        "--nfe",
+        "",
+        *data,
+        *TINY_KEYS,
+    )
+    assert status == 0, text
+    rows = json.loads((tmp_path / "results.json").read_text())["rows"]
+    assert [row["name"] for row in rows[:4]] == ["asbm", "online-asbm", "dsbm", "alpha-dsbm"]
+    # Barely trained, ASBM is one projection of the independent coupling.
+    error = rows[0]["metrics"]["cross-covariance error"]
+    assert error["mean"] == pytest.approx(1 - 0.443787 / 0.618034, abs=0.03) and error["spread"] > 0
+    scores = [
+        json.loads(line).get("validation")
+        for line in (tmp_path / "asbm/metrics.jsonl").read_text().splitlines()
+    ]
+    best = min((score, step) for step, score in enumerate(scores, 1) if score is not None)
+    assert asbm.load(tmp_path / "asbm/best.safetensors").card.steps == best[1]

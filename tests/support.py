@@ -1,0 +1,64 @@
+"""Small data and small networks for the tests."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from PIL import Image
+
+import asbm
+from asbm.config.reading import merge
+
+ROOT = Path(__file__).parent.parent
+TINY = {
+    "net": {"channels": [8, 16], "blocks": 1, "embedding": 16, "width": 16, "depth": 2},
+    "asbm": {"critic_channels": [8, 16]},
+    "train": {"batch_size": 4, "device": "cpu", "precision": "fp32"},
+    "schedule": {"ot_batch": 8, "buffer": 16, "refresh": 2, "reuse": 2, "pair_nfe": 4},
+}
+TINY_KEYS = [f"{section}.{k}={v}" for section, keys in TINY.items() for k, v in keys.items()]
+
+
+def tiny_fit(source, target, steps=4, **settings):
+    return asbm.fit(source, target, steps=steps, **merge(TINY, settings))
+
+
+def noise_images(count, size=(8, 8), channels=3, seed=0, dtype=np.uint8, top=256):
+    return np.random.default_rng(seed).integers(top, size=(count, *size, channels)).astype(dtype)
+
+
+def save_folder(folder, images, suffix=".png"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for i, pixels in enumerate(images):
+        Image.fromarray(pixels.squeeze()).save(folder / f"{i:03}{suffix}")
+    return folder
+
+
+def stir(model, amount=0.05):
+    """Untrained networks start as zero, which would hide what the noise and latent do."""
+    generator = torch.Generator().manual_seed(0)
+    for weight in model.sampler.parameters():
+        weight += amount * torch.randn(weight.shape, generator=generator).to(weight.device)
+    return model
+
+
+def same_weights(first, second):
+    a, b = (safetensors.torch.load_file(run / "model.safetensors") for run in (first, second))
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def launch(*arguments):
+    """Start Python in the checkout, on one thread."""
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ
+        | {"OMP_NUM_THREADS": "1", "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )

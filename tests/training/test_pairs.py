@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import torch
+
+from asbm.core.method import Sampler
+from asbm.core.stages import ScheduleSettings, plan_stages
+from asbm.data.stream import Stream
+from asbm.data.table_domains import Rows
+from asbm.training.muon import orthogonalise
+from asbm.training.pair_source import PairSource
+
+SOURCE, TARGET = torch.arange(10.0)[:, None], 100 + torch.arange(10.0)[:, None]
+
+
+class Marker(Sampler):
+    """Adds 0.25 going forward and 0.5 going backward, so that each pair shows who made it."""
+
+    made = 0
+
+    def states(self, start, directions, noise, nfe=None):
+        self.made += len(start)
+        yield torch.cat(
+            [
+                x + 0.25 * (1 + d)
+                for d, x in zip(directions, start.chunk(len(directions)), strict=True)
+            ]
+        )
+
+
+def source_for(**settings):
+    schedule = ScheduleSettings(**settings)
+    stream = Stream((Rows(SOURCE), Rows(TARGET)), schedule, 0, torch.device("cpu"))
+    return PairSource(stream, schedule, 10, Marker()), plan_stages(schedule)
+
+
+@pytest.mark.parametrize("kind", ["online", "iterative"])
+def test_the_end_of_a_generated_pair_is_real_and_its_start_comes_from_the_other_direction(kind):
+    source, stages = source_for(kind=kind, reuse=2, refresh=2, buffer=20)
+    for stage in (stage for stage in stages if stage.generated):
+        source.begin(stage)
+        for number in range(5):
+            pairs = source.draw(stage, number)
+            parts = (x.chunk(len(stage.directions)) for x in (pairs.start, pairs.end))
+            for direction, start, end in zip(stage.directions, *parts, strict=True):
+                assert torch.isin(end, (TARGET, SOURCE)[direction]).all()
+                assert torch.equal(start, end + (0.5, 0.25)[direction])
+
+
+def test_pairs_are_made_only_as_often_as_reuse_needs():
+    source, stages = source_for(reuse=4, refresh=4, buffer=20)
+    source.begin(stages[1])
+    used = sum(len(source.draw(stages[1], number).end) for number in range(40))
+    assert used == 4 * source.maker.made
+
+
+@pytest.mark.parametrize(
+    ("coupling", "matched"), [("paired", True), ("ot", True), ("independent", False)]
+)
+def test_initial_couplings(coupling, matched):
+    source, stages = source_for(coupling=coupling)
+    pairs = source.draw(stages[0], 0)
+    assert ((pairs.end - pairs.start)[:, 0].tolist() == [100] * 5 + [-100] * 5) == matched
+
+
+def test_an_epoch_shows_every_sample_once():
+    stream = source_for()[0].stream
+    seen = torch.cat([stream.single(0, number, 3) for number in range(10)])
+    assert np.bincount(seen[:, 0].long()).tolist() == [3] * 10
+
+
+def test_muon_approximates_the_polar_factor():
+    matrices = torch.randn(2, 48, 16, generator=torch.Generator().manual_seed(0))
+    u, _, vh = torch.linalg.svd(matrices, full_matrices=False)
+    aligned = u.mT @ orthogonalise(matrices) @ vh.mT
+    torch.testing.assert_close(aligned, torch.eye(16).expand(2, -1, -1), atol=0.35, rtol=0)
