@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from asbm.core.bridge import BrownianBridge, per_row
-from asbm.core.method import Sampler, Space
-from asbm.core.pairs import Directions
+from asbm.core.method import Sampler, Space, last
+from asbm.core.pairs import Directions, opposites
 from asbm.core.randomness import Noise
 from asbm.nets.predictor import Predictor
 from asbm.nets.settings import NetSettings
@@ -28,10 +28,19 @@ class Diffusion(Sampler):
         self.settings, self.space, self.nfe = settings, space, nfe
         self.bridge = BrownianBridge(epsilon)
         self.predictor = Predictor(net, space, epsilon, TIME_RESOLUTION)
+        self.remembering = None
+        if settings.reflection:
+            self.remembering = Predictor(net, space, epsilon, TIME_RESOLUTION, remembers=True)
 
-    def drift(self, x: Tensor, t: Tensor, directions: Directions) -> tuple[Tensor, Tensor]:
-        """The drift at times ``t`` (N,), and ``c_out``, the natural scale of its error."""
-        out, guess = self.predictor(x, t, directions)
+    def drift(
+        self, x: Tensor, t: Tensor, directions: Directions, start: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The drift at times ``t`` (N,), and ``c_out``, the natural scale of its error.
+
+        Given ``start`` it is the start-conditioned drift, which keeps the coupling that it learns.
+        """
+        predictor = self.remembering if self.remembering and start is not None else self.predictor
+        out, guess = predictor(x, t, directions, start=start)
         remaining = 1 - per_row(t, x)
         scale = guess.deviation / remaining
         if self.settings.precondition:
@@ -46,15 +55,26 @@ class Diffusion(Sampler):
 
     def flow(self, start: Tensor, directions: Directions, steps: int) -> Iterator[Tensor]:
         """The velocity is ``(v(x, t) - v_opposite(x, 1 - t)) / 2``: two network calls a step."""
-        opposite = tuple(direction.opposite for direction in directions)
 
         def velocity(x: Tensor, t: float) -> Tensor:
-            return (self._field(x, t, directions) - self._field(x, 1 - t, opposite)) / 2
+            return (
+                self._field(x, t, directions) - self._field(x, 1 - t, opposites(directions))
+            ) / 2
 
         return euler(velocity, start, steps)
 
-    def _field(self, x: Tensor, t: float, directions: Directions) -> Tensor:
-        drift, _ = self.drift(x, torch.full((x.shape[0],), t, device=x.device), directions)
+    def rival(
+        self, start: Tensor, directions: Directions, noise: Noise, nfe: int | None
+    ) -> Tensor | None:
+        if self.remembering is None:
+            return None
+        drift = partial(self._field, directions=directions, start=start)
+        return last(euler_maruyama(drift, start, self.bridge.epsilon, nfe or self.nfe, noise))
+
+    def _field(
+        self, x: Tensor, t: float, directions: Directions, start: Tensor | None = None
+    ) -> Tensor:
+        drift, _ = self.drift(x, torch.full((x.shape[0],), t, device=x.device), directions, start)
         if self.space.bounded:  # the expected end lies within the bounds
             return (x.add(drift, alpha=1 - t).clamp(-1, 1) - x) / (1 - t)
         return drift

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from asbm.core.bridge import per_row
 from asbm.core.method import Moment, Objective
-from asbm.core.pairs import Pairs
+from asbm.core.pairs import Pairs, opposites
 from asbm.core.randomness import FreshNoise
 from dsbm.diffusion import Diffusion
 
@@ -22,14 +22,33 @@ class DriftMatching(Objective):
         self.sampler = sampler
 
     def forward(self, pairs: Pairs, moment: Moment) -> tuple[Tensor, dict[str, Tensor]]:
+        settings = self.sampler.settings
         times = torch.empty(len(pairs.end), device=pairs.end.device).uniform_(MARGIN, 1 - MARGIN)
-        t = per_row(times, pairs.end)
-        x = self.sampler.bridge.sample(pairs.start, pairs.end, t, FreshNoise().like(pairs.end))
-        drift, scale = self.sampler.drift(x, times, pairs.directions)
-        error = (drift - (pairs.end - x) / (1 - t)).square()
-        if self.sampler.settings.weighting == "remaining":
-            error = error * (1 - t)
-        elif self.sampler.settings.weighting == "unit":
-            error = error / scale.square()
-        loss = error.mean()
-        return loss, {"drift": loss.detach()}
+        noise = FreshNoise().like(pairs.end)
+        terms = self._terms(pairs.start, pairs, times, noise)
+        loss = sum(terms.values(), times.new_zeros(()))
+        if pairs.rival is not None:
+            # Reflection: fit the signed mixture (Markov pairs - w remembered pairs) / (1 - w).
+            away = sum(self._terms(pairs.rival, pairs, times, noise).values())
+            loss = (loss - settings.reflection * away) / (1 - settings.reflection)
+        return loss, {name: value.detach() for name, value in terms.items()}
+
+    def _terms(
+        self, start: Tensor, pairs: Pairs, times: Tensor, noise: Tensor
+    ) -> dict[str, Tensor]:
+        diffusion, t = self.sampler, per_row(times, start)
+        settings, epsilon = diffusion.settings, diffusion.bridge.epsilon
+        x = diffusion.bridge.sample(start, pairs.end, t, noise)
+        target = (pairs.end - x) / (1 - t)
+        drift, scale = diffusion.drift(x, times, pairs.directions)
+        weight = {"drift": 1, "remaining": 1 - t, "unit": scale**-2}[settings.weighting]
+        terms = {"drift": (weight * (drift - target).square()).mean()}
+        if settings.reflection:
+            remembered, _ = diffusion.drift(x, times, pairs.directions, start)
+            terms["remembering"] = (weight * (remembered - target).square()).mean()
+        if settings.consistency:
+            # The two drifts sum to epsilon times the score, whose estimate is -noise / deviation.
+            back, _ = diffusion.drift(x, 1 - times, opposites(pairs.directions))
+            error = (drift + back) * (t * (1 - t) / epsilon).sqrt() + noise
+            terms["consistency"] = settings.consistency * error.square().mean()
+        return terms

@@ -2,9 +2,13 @@
 
 from typing import Literal
 
-from asbm.core.settings import Section
+from pydantic import NonNegativeFloat
+
+from asbm.core.settings import BelowOne, Section
 
 
 class DriftSettings(Section):
     precondition: bool = True
     weighting: Literal["drift", "remaining", "unit"] = "drift"
+    consistency: NonNegativeFloat = 0
+    reflection: BelowOne = 0

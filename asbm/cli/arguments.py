@@ -17,6 +17,7 @@ def parse(arguments: Sequence[str]) -> Namespace:
         ("translate", _translate, "Translate a folder of images, an image or a table."),
         ("eval", _eval, "Score models on held-out data, and write a report."),
         ("compare", _compare, "Train the four algorithms on equal budgets, and write a report."),
+        ("export", _export, "Write one direction as ONNX and as a torch.export program."),
         ("demo", _demo, "Turn coloured twos into threes, and back."),
     ):
         fill(commands.add_parser(name, help=summary, description=summary))
@@ -127,6 +128,15 @@ def _compare(parser: ArgumentParser) -> None:
     )
     _training_options(parser)
     _scoring_options(parser)
+
+
+def _export(parser: ArgumentParser) -> None:
+    parser.add_argument("run", type=_path, metavar="RUN", help="a run folder or a model file")
+    text = "a .onnx or .pt2 file, or a folder for both"
+    parser.add_argument("output", type=_path, metavar="OUTPUT", help=text)
+    parser.add_argument("--backward", action="store_true", help="from the target to the source")
+    parser.add_argument("--nfe", type=_count, help="steps, if not those that it was trained with")
+    parser.add_argument("--overwrite", action="store_true", help="replace existing files")
 
 
 def _demo(parser: ArgumentParser) -> None:

@@ -19,6 +19,7 @@ def run(options: Namespace) -> None:
         "translate": _translate,
         "eval": _eval,
         "compare": _compare,
+        "export": _export,
         "demo": _demo,
     }
     with processes.joined():
@@ -49,6 +50,13 @@ def _compare(options: Namespace) -> None:
     from asbm.api.comparing import compare
 
     compare(options.config, _typed(options), options.out, _scoring(options))
+
+
+def _export(options: Namespace) -> None:
+    from asbm.export import export
+
+    model = asbm.load(options.run, "cpu", "fp32")
+    export(model, options.output, **_pick(options, "backward", "nfe", "overwrite"))
 
 
 def _demo(options: Namespace) -> None:

@@ -88,6 +88,7 @@ def parse_overrides(overrides: Iterable[str]) -> Tree:
 def merge(base: Tree, changes: Tree) -> Tree:
     """``base`` with ``changes`` on top. Keys may be dotted, and a new budget replaces the old."""
     budgets = ("train.steps", "train.minutes")
+    base = _overlay({}, base)
     if any(flatten(changes).get(key) is not None for key in budgets):
         base = _overlay(base, dict.fromkeys(budgets))
     return _overlay(base, changes)

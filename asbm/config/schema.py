@@ -8,13 +8,21 @@ from pydantic import Field, NonNegativeFloat, ValidationError, model_validator
 from asbm.adversarial.settings import AdversarialSettings
 from asbm.core.errors import InputError
 from asbm.core.settings import Section
-from asbm.core.stages import ScheduleSettings, plan_stages
-from asbm.data.settings import DataSettings
+from asbm.core.stages import ScheduleSettings
+from asbm.data.settings import DataSettings, Location
 from asbm.nets.settings import NetSettings
 from asbm.training.settings import TrainSettings
 from dsbm.settings import DriftSettings
 
 Tree = dict[str, Any]
+
+
+class StartSettings(Section):
+    """Earlier models to begin from."""
+
+    weights: Location | None = None
+    denoisers: tuple[Location, Location] | None = None
+    pairs: Location | None = None
 
 
 class Config(Section):
@@ -23,6 +31,7 @@ class Config(Section):
     epsilon: NonNegativeFloat = 1.0
     nfe: int = Field(default=4, ge=1, le=10_000)
     seed: int = 0
+    start: StartSettings = StartSettings()
     data: DataSettings = DataSettings()
     net: NetSettings = NetSettings()
     schedule: ScheduleSettings = ScheduleSettings()
@@ -41,6 +50,13 @@ class Config(Section):
             )
         if self.asbm.critic_start and self.asbm.anchor == "none" and self.preset == "none":
             raise ValueError("asbm.critic_start needs an asbm.anchor to learn from until then")
+        two_way_online = self.schedule.kind == "online" and not self.schedule.forward_only
+        if self.dsbm.consistency and not (two_way_online and self.epsilon):
+            raise ValueError("dsbm.consistency needs a two-way online schedule and epsilon above 0")
+        if self.dsbm.reflection and self.schedule.forward_only:
+            raise ValueError("dsbm.reflection needs both directions")
+        if self.start.denoisers and (self.start.weights or self.net.shared):
+            raise ValueError("start.denoisers needs net.shared=false, and no start.weights")
         return self
 
     def tree(self) -> Tree:
@@ -49,12 +65,10 @@ class Config(Section):
 
 def validate(tree: Tree) -> Config:
     try:
-        config = Config.model_validate(tree)
+        return Config.model_validate(tree)
     except ValidationError as error:
         by_key = {_key(problem["loc"]): problem for problem in reversed(error.errors())}
         raise InputError("\n".join(_explain(*item) for item in reversed(by_key.items()))) from None
-    plan_stages(config.schedule, config.train.steps)
-    return config
 
 
 def flatten(tree: Tree, prefix: str = "") -> Tree:

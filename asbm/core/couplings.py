@@ -19,21 +19,21 @@ class ReplayBuffer:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.added = 0
-        self.ring = torch.empty(0)  # (start or end, slot, *sample shape)
+        self.ring = torch.empty(0)  # (start, end or rival; slot, *sample shape)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def add(self, start: Tensor, end: Tensor) -> None:
-        new = torch.stack([start, end])[:, -self.capacity :]
+    def add(self, *members: Tensor) -> None:
+        new = torch.stack(members)[:, -self.capacity :]
         if not self.added:
-            self.ring = new.new_zeros(2, self.capacity, *new.shape[2:])
+            self.ring = new.new_zeros(len(new), self.capacity, *new.shape[2:])
         slots = torch.arange(self.added, self.added + new.shape[1], device=new.device)
         self.ring[:, slots % self.capacity] = new
         self.added += new.shape[1]
 
-    def sample(self, count: int) -> tuple[Tensor, Tensor]:
+    def sample(self, count: int) -> tuple[Tensor, ...]:
         """Draw ``count`` pairs, with no repeats unless the buffer holds fewer."""
         order = torch.randperm(len(self), device=self.ring.device)
         slots = order[torch.arange(count, device=order.device) % len(self)]
-        return self.ring[0, slots], self.ring[1, slots]
+        return self.ring[:, slots].unbind()

@@ -33,6 +33,10 @@ class Moment:
     progress: float
 
 
+def last(states: Iterator[Tensor]) -> Tensor:
+    return deque(states, maxlen=1).pop()
+
+
 class Sampler(nn.Module, ABC):
     """A stochastic map each way. This is what is averaged, saved and loaded."""
 
@@ -44,6 +48,12 @@ class Sampler(nn.Module, ABC):
     ) -> Iterator[Tensor]:
         """Yield the state after each step, at times ``1 / nfe, ..., 1``."""
 
+    def rival(
+        self, start: Tensor, directions: Directions, noise: Noise, nfe: int | None
+    ) -> Tensor | None:
+        """A second translation to keep with each generated pair, if the objective needs one."""
+        return None
+
     def flow(self, start: Tensor, directions: Directions, steps: int) -> Iterator[Tensor]:
         """Like ``states``, along the deterministic flow that has the same marginals."""
         raise InputError("Only a DSBM model has a probability-flow ODE.")
@@ -51,7 +61,7 @@ class Sampler(nn.Module, ABC):
     def forward(
         self, start: Tensor, directions: Directions, noise: Noise, nfe: int | None = None
     ) -> Tensor:
-        return deque(self.states(start, directions, noise, nfe), maxlen=1).pop()
+        return last(self.states(start, directions, noise, nfe))
 
 
 class Objective(nn.Module, ABC):

@@ -24,6 +24,10 @@ Directions = tuple[Direction, ...]
 BOTH: Directions = (Direction.FORWARD, Direction.BACKWARD)
 
 
+def opposites(directions: Directions) -> Directions:
+    return tuple(direction.opposite for direction in directions)
+
+
 def labels(directions: Directions, x: Tensor) -> Tensor:
     """The direction of each row of ``x``, made on its device."""
     rows = x.shape[0] // len(directions)
@@ -32,11 +36,15 @@ def labels(directions: Directions, x: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Pairs:
-    """A batch from a coupling, each row oriented along its own direction."""
+    """A batch from a coupling, each row oriented along its own direction.
 
+    ``rival`` is a second start for each end, from a coupling that the objective moves away from.
+    """
+
+    directions: Directions
     start: Tensor
     end: Tensor
-    directions: Directions
+    rival: Tensor | None = None
 
     def split(self, parts: int) -> list["Pairs"]:
         """Cut into at most ``parts`` batches, each with its share of every direction."""
@@ -45,5 +53,5 @@ class Pairs:
             by_direction = x.unflatten(0, (len(self.directions), -1))
             return [part.flatten(0, 1) for part in by_direction.chunk(parts, dim=1)]
 
-        halves = zip(cut(self.start), cut(self.end), strict=True)
-        return [Pairs(start, end, self.directions) for start, end in halves]
+        members = [cut(x) for x in (self.start, self.end, self.rival) if x is not None]
+        return [Pairs(self.directions, *part) for part in zip(*members, strict=True)]

@@ -86,12 +86,8 @@ def _jitter(x: np.ndarray, y: np.ndarray, deviation: float, rng: Generator) -> n
     return np.stack([x, y], axis=1) + deviation * rng.normal(size=(len(x), 2))
 
 
-def _balanced(count: int, classes: int, rng: Generator) -> np.ndarray:
-    return rng.permutation(count) % classes
-
-
 def _moons(count: int, deviation: float, rng: Generator) -> np.ndarray:
-    angle, lower = np.pi * rng.random(count), _balanced(count, 2, rng)
+    angle, lower = np.pi * rng.random(count), rng.permutation(count) % 2
     sign = 1 - 2 * lower
     return _jitter(lower + sign * np.cos(angle), lower / 2 + sign * np.sin(angle), deviation, rng)
 

@@ -1,11 +1,12 @@
 """A network for both directions, in the precision and batch size that the device likes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 
-from asbm.core.pairs import Directions, labels
+from asbm.core.pairs import Direction, Directions, labels
 
 CPU_BATCH_VALUES = 4 * 3 * 128 * 128
 """Beyond this many input values, a CPU's activations fall out of its cache."""
@@ -23,15 +24,21 @@ class TwoWay(nn.Module):
     def forward(
         self, x: Tensor, t: Tensor, directions: Directions, z: Tensor | None = None
     ) -> Tensor:
-        inputs = [x, t, labels(directions, x)] + ([] if z is None else [z])
-        if len(self.nets) == 1 or len(directions) == 1:
-            return self._call(self.nets[directions[0] % len(self.nets)], inputs)
+        shared = len(self.nets) == 1
+        inputs = [x, t, labels(directions if shared else (Direction.FORWARD,), x)]
+        inputs += [] if z is None else [z]
+        if shared or len(directions) == 1:
+            return self._call(self.nets[0 if shared else directions[0]], inputs)
         halves = zip(directions, *(part.chunk(2) for part in inputs), strict=True)
         return torch.cat([self._call(self.nets[d], half) for d, *half in halves])
 
     def _call(self, net: nn.Module, inputs: list[Tensor]) -> Tensor:
         x = inputs[0]
-        with torch.autocast(x.device.type, self.dtype, enabled=self.dtype != torch.float32):
+        with (
+            nullcontext()
+            if self.dtype == torch.float32
+            else torch.autocast(x.device.type, self.dtype)
+        ):
             if self.max_rows is None or torch.is_grad_enabled() or x.shape[0] <= self.max_rows:
                 return net(*inputs).float()
             parts = zip(*(part.split(self.max_rows) for part in inputs), strict=True)

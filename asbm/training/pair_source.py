@@ -2,10 +2,10 @@
 
 import copy
 import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from asbm.core import processes
 from asbm.core.couplings import ReplayBuffer
@@ -16,20 +16,21 @@ from asbm.core.stages import ScheduleSettings, Stage
 from asbm.data.stream import Stream
 
 
+@dataclass
 class PairSource:
-    """Serves this process's share of each batch."""
+    """Serves this process's share of each batch.
 
-    def __init__(
-        self, stream: Stream, schedule: ScheduleSettings, batch_size: int, maker: Sampler
-    ) -> None:
-        self.stream, self.schedule, self.batch_size, self.maker = (
-            stream,
-            schedule,
-            batch_size,
-            maker,
-        )
-        self.buffers: dict[Direction, ReplayBuffer] = {}
-        self.frozen: Sampler | None = None
+    ``maker`` generates the later stages' pairs. A ``teacher`` generates the first fit's.
+    """
+
+    stream: Stream
+    schedule: ScheduleSettings
+    batch_size: int
+    maker: Sampler
+    epsilon: float
+    teacher: Sampler | None = None
+    frozen: Sampler | None = field(default=None, init=False)
+    buffers: dict[Direction, ReplayBuffer] = field(default_factory=dict, init=False)
 
     def begin(self, stage: Stage) -> None:
         """Forget the last stage's pairs."""
@@ -43,16 +44,19 @@ class PairSource:
     def draw(self, stage: Stage, number: int) -> Pairs:
         """The run's ``number``-th batch."""
         rows = self._rows(stage)
-        if stage.generated:
+        if stage.generated or self.teacher:
             if number % self.schedule.refresh == 0 or not all(self.buffers.values()):
                 self._generate(stage, number // self.schedule.refresh)
             sides = [self.buffers[direction].sample(rows) for direction in stage.directions]
+        elif self.schedule.coupling == "reference":  # so each direction learns to denoise its end
+            ends = [self.stream.single(d.opposite, number, rows) for d in stage.directions]
+            sides = [(end + self.epsilon**0.5 * FreshNoise().like(end), end) for end in ends]
         else:
-            ends = self.stream.coupled(number, rows * len(stage.directions))
-            parts = [x.split(rows) for x in ends]
+            parts = [
+                x.split(rows) for x in self.stream.coupled(number, rows * len(stage.directions))
+            ]
             sides = [(parts[d][i], parts[d.opposite][i]) for i, d in enumerate(stage.directions)]
-        starts, ends = zip(*sides, strict=True)
-        return Pairs(torch.cat(starts), torch.cat(ends), stage.directions)
+        return Pairs(stage.directions, *map(torch.cat, zip(*sides, strict=True)))
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -83,10 +87,14 @@ class PairSource:
         own = self.schedule.forward_only
         routes = tuple(d if own else d.opposite for d in stage.directions)
         rows = self._fresh_rows(stage)
-        real: list[Tensor] = [self.stream.single(route, number, rows) for route in routes]
-        maker = self.frozen or self.maker
+        real = torch.cat([self.stream.single(route, number, rows) for route in routes])
+        maker, nfe = self.frozen or self.maker, self.schedule.pair_nfe
+        if self.teacher and not stage.generated:
+            maker, nfe = self.teacher, None
         was_training = maker.training
-        made = maker.eval()(torch.cat(real), routes, FreshNoise(), self.schedule.pair_nfe)
+        made = maker.eval()(real, routes, FreshNoise(), nfe)
+        rival = maker.rival(real, routes, FreshNoise(), nfe) if stage.generated else None
         maker.train(was_training)
-        for direction, x, y in zip(stage.directions, real, made.split(rows), strict=True):
-            self.buffers[direction].add(*((x, y) if own else (y, x)))
+        members = [real, made] if own else [made, real] if rival is None else [made, real, rival]
+        for i, direction in enumerate(stage.directions):
+            self.buffers[direction].add(*(x[i * rows : (i + 1) * rows] for x in members))

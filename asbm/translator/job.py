@@ -1,6 +1,5 @@
 """One translation request: a sampler, a direction and a seed, and the outputs that are wanted."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from asbm.core.errors import InputError
-from asbm.core.method import Sampler
+from asbm.core.method import Sampler, last
 from asbm.core.pairs import Direction
 from asbm.core.randomness import KeyedNoise, Noise, derive_seed
 from asbm.data.resizing import cast
@@ -64,7 +63,7 @@ class Job:
                 states = self.sampler.flow(x, route, self.nfe)
             else:
                 states = self.sampler.states(x, route, noise(sample), self.nfe)
-            results += [y.cpu() for y in (states if self.trajectory else deque(states, maxlen=1))]
+            results += [y.cpu() for y in (states if self.trajectory else [last(states)])]
         return dict(zip(self.labels, results, strict=True))
 
     def with_spread(self, outputs: Outputs[np.ndarray]) -> Outputs[np.ndarray]:

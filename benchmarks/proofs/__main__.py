@@ -89,6 +89,14 @@ def full_section(pool: Executor, out: Path) -> str:
     return table(["cross-covariance error", "forward", "backward"], rows)
 
 
+def extensions_section(pool: Executor, out: Path) -> str:
+    points = zip(
+        gaussians.EXTENSIONS, pool.map(gaussians.extension, gaussians.EXTENSIONS), strict=True
+    )
+    rows = [[name, f"{p.covariance:.4f}", f"{p.variance:.4f}", p.step] for name, p in points]
+    return table(["20 core-seconds each", "covariance", "variance", "steps"], rows)
+
+
 def plane_section(pool: Executor, out: Path) -> str:
     running = {pair: [pool.submit(plane.run, pair, seed) for seed in SEEDS] for pair in plane.PAPER}
     figure, rows = Figure((15, 3.8), layout="constrained"), []
@@ -115,7 +123,12 @@ def plane_section(pool: Executor, out: Path) -> str:
 
 
 def main() -> None:
-    sections = {"gaussian": gaussian_section, "full": full_section, "plane": plane_section}
+    sections = {
+        "gaussian": gaussian_section,
+        "full": full_section,
+        "extensions": extensions_section,
+        "plane": plane_section,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections, nargs="+", default=list(sections))
     parser.add_argument("--out", type=Path, default=Path("results/proofs"))

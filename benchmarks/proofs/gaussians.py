@@ -1,5 +1,6 @@
 """Experiments on Gaussians, where the bridge and each round of D-IMF are known exactly."""
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 
 import asbm
-from asbm.api.fitting import build_trainer, prepare_data
+from asbm.api.assembly import build_trainer, prepare_data
 from asbm.config.presets import resolve
 from asbm.config.reading import merge
 from asbm.config.schema import validate
@@ -63,6 +64,33 @@ DRIFT = {
     "forward and backward": _unit_gaussians(8, 2, _NOISY),
     "forward only": _unit_gaussians(8, 2, _NOISY | {"schedule.forward_only": True}),
 }
+EXTENSIONS = {
+    "α-DSBM": {},
+    "with the consistency loss": {"dsbm": {"consistency": 1}},
+    "with reflection": {"dsbm": {"reflection": 0.5}},
+    "stitched from two denoisers": {},
+}
+
+
+def extension(name: str, seconds: float = 20) -> Point:
+    """Table 5's pair from independent samples, at equal wall time, the denoisers' included."""
+    rng = np.random.default_rng(0)
+    source, target, x = rng.normal(size=(3, 100_000, 50))
+    common: Request = {"method": "dsbm", "epsilon": 0.25, "scale": "none", **EXTENSIONS[name]}
+    with tempfile.TemporaryDirectory() as folder:
+        if name.startswith("stitched"):
+            paths = [Path(folder, side) for side in ("source", "target")]
+            for data, path in zip((source, target), paths, strict=True):
+                asbm.fit(data, data, config="denoiser", minutes=0.1 * seconds / 60, **common).save(
+                    path
+                )
+            common, seconds = common | {"start": {"denoisers": paths}}, 0.8 * seconds
+        model = asbm.fit(source, target, minutes=seconds / 60, **common)
+    x = x[:8000]
+    y = model.translate(x)
+    return Point(
+        model.card.steps, float((x * y).mean() / np.square(x).mean()), float(y.var(0).mean())
+    )
 
 
 def follow(request: Request, every: int | None = None) -> list[Point]:

@@ -8,8 +8,8 @@ import torch
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
+from asbm.api.assembly import build_trainer, prepare_data
 from asbm.api.comparing import ALGORITHMS
-from asbm.api.fitting import build_trainer, prepare_data
 from asbm.config.presets import resolve
 from asbm.config.reading import merge, read_config
 from asbm.config.schema import Tree, validate

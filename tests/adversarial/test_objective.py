@@ -20,7 +20,7 @@ def build(**settings):
     objective = AdversarialObjective(Chain(settings, net, Space((2,)), 0.7, 4), settings, net)
     for weight in objective.parameters():
         torch.nn.init.normal_(weight, std=0.3)
-    return objective, Pairs(torch.randn(8, 2), torch.randn(8, 2), FORWARD)
+    return objective, Pairs(FORWARD, torch.randn(8, 2), torch.randn(8, 2))
 
 
 def test_one_backward_pass_gives_the_papers_two_gradients():

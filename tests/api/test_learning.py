@@ -7,10 +7,10 @@ import asbm
 
 EXACT = (np.sqrt(4 * 4 + 1) - 1) / 2  # variances 1 and 4, epsilon 1
 ONLINE = {"first_steps": 60, "round_steps": 500}
-ITERATIVE = {"kind": "iterative", "first_steps": 60, "rounds": 3, "round_steps": 110}
+ITERATIVE = {"kind": "iterative", "first_steps": 60, "rounds": 6, "round_steps": 70}
 
 
-def fit(method, schedule, epsilon=1, nfe=None, **train):
+def fit(method, schedule, epsilon=1, nfe=None, dsbm=None, **train):
     x = np.random.default_rng(0).normal(size=(20_000, 2))
     return asbm.fit(
         x,
@@ -19,6 +19,7 @@ def fit(method, schedule, epsilon=1, nfe=None, **train):
         epsilon,
         nfe or {"asbm": 4, "dsbm": 40}[method],
         scale="none",
+        dsbm=dsbm,
         net={"width": 32, "depth": 2},
         schedule={"coupling": "paired"} | schedule,
         train={"minutes": None, "ema": 0.9, "device": "cpu"} | train,
@@ -62,3 +63,10 @@ def test_rectified_flow_is_deterministic_and_reaches_the_monotone_map():
 def test_alpha_dsbm_converges_under_plain_sgd_without_ema_pairs():
     model = fit("dsbm", ONLINE | {"ema_pairs": False}, optimizer="sgd", rate=0.05, later_rate=0.1)
     assert moments(model)[0] == pytest.approx(EXACT, rel=0.1)
+
+
+@pytest.mark.parametrize("extension", [{"consistency": 1}, {"reflection": 0.5}], ids=str)
+def test_the_extensions_leave_the_bridge_as_the_fixed_point(extension):
+    covariance, _, variance = moments(fit("dsbm", ONLINE, nfe=20, dsbm=extension))
+    assert covariance == pytest.approx(EXACT, rel=0.1)
+    assert variance == pytest.approx(4, rel=0.15)

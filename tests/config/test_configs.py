@@ -94,7 +94,9 @@ def downloads(tmp_path_factory):
 def test_every_shipped_config_trains_when_narrowed(name, downloads, tmp_path, monkeypatch, command):
     monkeypatch.chdir(downloads)
     smaller = ["schedule.rounds=1", "nfe=2", "net.attention=[4]"]
-    if "image_size" in read_config(name)["data"]:
+    if "data" not in read_config(name):
+        smaller += [f"data.{side}=data/afhq/train/cat" for side in ("source", "target")]
+    elif "image_size" in read_config(name)["data"]:
         smaller.append("data.image_size=8")
     status, text = command(
         "train", "--config", name, "--steps", 4, "--out", tmp_path, *TINY_KEYS, *smaller
@@ -102,5 +104,5 @@ def test_every_shipped_config_trains_when_narrowed(name, downloads, tmp_path, mo
     assert status == 0, text
     model = asbm.load(tmp_path)
     assert model.card.steps == 4 and model.card.config["epsilon"] == float(
-        read_config(name)["epsilon"]
+        read_config(name).get("epsilon", 1)
     )

@@ -9,7 +9,7 @@ from PIL import Image
 from support import noise_images, save_folder, tiny_fit
 
 from asbm import InputError
-from asbm.api.fitting import prepare_data
+from asbm.api.assembly import prepare_data
 from asbm.config.schema import validate
 from asbm.data import images
 from asbm.data.celeba import celeba

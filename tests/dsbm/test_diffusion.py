@@ -21,8 +21,8 @@ def exact():
     """Untrained and preconditioned, it is the Markov projection of two independent Gaussians."""
     torch.manual_seed(0)
     diffusion = Diffusion(DriftSettings(), NetSettings(width=2, depth=1), Space((1,)), 0.5, 200)
-    diffusion.predictor.preconditioner.mean[1] = 3
-    diffusion.predictor.preconditioner.variance[1] = 4
+    unit = torch.tensor([[-1.0], [1.0]])
+    diffusion.predictor.preconditioner.measure(unit, 3 + 2 * unit)
     return diffusion.requires_grad_(False)
 
 

@@ -30,7 +30,7 @@ class Marker(Sampler):
 def source_for(**settings):
     schedule = ScheduleSettings(**settings)
     stream = Stream((Rows(SOURCE), Rows(TARGET)), schedule, 0, torch.device("cpu"))
-    return PairSource(stream, schedule, 10, Marker()), plan_stages(schedule)
+    return PairSource(stream, schedule, 10, Marker(), 1), plan_stages(schedule)
 
 
 @pytest.mark.parametrize("kind", ["online", "iterative"])

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from support import TINY, TINY_KEYS
 
-from asbm.api.fitting import build_trainer, prepare_data
+from asbm.api.assembly import build_trainer, prepare_data
 from asbm.cli import main
 from asbm.config.presets import resolve
 from asbm.config.reading import merge

@@ -1,0 +1,82 @@
+"""Beginning a run from earlier models: their weights, two denoisers, or their pairs."""
+
+import torch
+
+from asbm.api.loading import load
+from asbm.config.schema import Config, Tree
+from asbm.core.errors import InputError
+from asbm.core.method import Sampler
+from asbm.core.pairs import BOTH
+from asbm.data.scaling import ImageScaling, TableScaling
+from asbm.nets.predictor import Predictor
+from asbm.training.learner import Learner
+from asbm.translator.model_file import read_model
+
+
+def inherited(asked: Config) -> Tree:
+    """The keys that an earlier model settles, unless the request sets them."""
+    start = asked.start
+    parent = start.weights or (start.denoisers and start.denoisers[0])
+    tree: Tree = {}
+    if parent or start.pairs:
+        _, card = read_model(parent or start.pairs)  # type: ignore[arg-type]
+        tree = {"epsilon": card.config["epsilon"], "data.scale": card.config["data"]["scale"]}
+        if isinstance(card.scaling, ImageScaling):
+            size = card.scaling.size
+            if not (asked.data.crop or asked.data.image_size):
+                tree |= {"data.crop": size[0]} if card.scaling.tiled else {"data.image_size": size}
+    if parent:
+        tree |= {key: card.config[key] for key in ("method", "nfe", "net")}
+        tree |= {"asbm.latent": card.config["asbm"]["latent"], "schedule.first_steps": 0}
+        tree |= {f"dsbm.{key}": card.config["dsbm"][key] for key in ("precondition", "reflection")}
+    return tree | ({"net.shared": False} if start.denoisers else {})
+
+
+def take_weights(config: Config, scaling: ImageScaling | TableScaling, learner: Learner) -> None:
+    """Fill a new run's sampler from ``start.weights`` or ``start.denoisers``, if either is set."""
+    sampler = learner.objective.sampler
+    try:
+        if config.start.weights:
+            sampler.load_state_dict(read_model(config.start.weights)[0])
+        for direction in BOTH if config.start.denoisers else ():
+            path = config.start.denoisers[direction.opposite]  # type: ignore[index]
+            denoiser = load(path, "cpu")
+            if denoiser.card.config["schedule"]["coupling"] != "reference":
+                raise InputError(f"{path} is not a denoiser. Train one with --config denoiser.")
+            if denoiser.card.config["epsilon"] != config.epsilon:
+                raise InputError(f"{path} has another epsilon than this run's {config.epsilon:g}.")
+            if not _same_units(denoiser.scaling, scaling, direction.opposite):
+                raise InputError(
+                    f"{path} scales its data otherwise than this run does. Give the source's "
+                    "denoiser first, and train those of tables with data.scale=none."
+                )
+            _predictor(sampler).adopt(direction, _predictor(denoiser.sampler))
+    except RuntimeError:
+        raise InputError(
+            "The earlier model's network does not fit this run's config and data."
+        ) from None
+    learner.average.load_state_dict(sampler.state_dict())
+
+
+def load_teacher(
+    config: Config, scaling: ImageScaling | TableScaling, device: torch.device
+) -> Sampler | None:
+    """The model whose translations are the initial coupling, if ``start.pairs`` names one."""
+    if config.start.pairs is None:
+        return None
+    teacher = load(config.start.pairs, device.type)
+    if teacher.scaling != scaling or (teacher.forward_only and not config.schedule.forward_only):
+        raise InputError(f"{config.start.pairs} was not trained both ways on this run's data.")
+    return teacher.sampler
+
+
+def _predictor(sampler: Sampler) -> Predictor:
+    return next(part for part in sampler.modules() if isinstance(part, Predictor))
+
+
+def _same_units(
+    denoiser: ImageScaling | TableScaling, run: ImageScaling | TableScaling, side: int
+) -> bool:
+    if isinstance(denoiser, ImageScaling) and isinstance(run, ImageScaling):
+        return denoiser.levels[1] == run.levels[side]
+    return denoiser == run
