@@ -14,6 +14,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)
+torch.cpu._is_avx512_bf16_supported = lambda: False  # so that all CPUs give the same results
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -113,6 +113,8 @@ def evaluate(
         "training samples against the test set" if others else "two halves of the test set"
     )
     facts["software"] = f"asbm {__version__}, torch {torch.__version__}, {_hardware(place)}"
+    if models:
+        facts["translated in"] = ", ".join(sorted({str(model.dtype) for model in models.values()}))
     curves = {name: _validation_curve(path) for name, path in zip(models, paths, strict=True)}
     results = Results(facts, bench.quality, bench.rows(models, foreign, seeds, list(nfe)), curves)
     if processes.rank() == 0:

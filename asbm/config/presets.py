@@ -9,6 +9,7 @@ from asbm.config.schema import Config, Tree, validate
 from asbm.core.method import Space
 
 LONGEST_SIDE = {"cpu": 128, "mps": 128, "cuda": 256}
+HELD_VALUES = 1 << 26
 
 _COMMON = {
     "net": {"shared": True},
@@ -23,14 +24,7 @@ _COMMON = {
     "asbm": {"loss": "relativistic", "r1_interval": 8, "critic_view": "increment"},
 }
 _IMAGES = {
-    "schedule": {
-        "first_steps": 15_000,
-        "coupling": "ot",
-        "ot_batch": 256,
-        "reuse": 6,
-        "refresh": 6,
-        "buffer": 256,
-    },
+    "schedule": {"first_steps": 15_000, "coupling": "ot", "reuse": 6, "refresh": 6},
     "train": {"batch_size": 32, "rate": 8e-3, "critic_rate": 2e-3, "cooldown": 0.6},
     "asbm": {
         "latent": 16,
@@ -54,7 +48,7 @@ _VECTORS = {
     "dsbm": {"weighting": "unit"},
 }
 # A DSBM pair costs tens of network calls, so each is used more often.
-_DSBM_IMAGES = {"nfe": 30, "schedule": {"pair_nfe": 20, "reuse": 16, "refresh": 16, "buffer": 512}}
+_DSBM_IMAGES = {"nfe": 30, "schedule": {"pair_nfe": 20, "reuse": 16, "refresh": 16}}
 _DSBM_VECTORS = {"nfe": 100, "schedule": {"reuse": 16, "refresh": 16}}
 _ITERATIVE = {
     "net": {"shared": False},
@@ -70,7 +64,7 @@ def resolve(request: Tree, space: Space, device: torch.device) -> Config:
     layers: list[Tree] = [
         _COMMON,
         _IMAGES if space.is_image else _VECTORS,
-        _networks(space, device),
+        _sizes(space, device),
     ]
     if asked.method == "dsbm":
         layers.append(_DSBM_IMAGES if space.is_image else _DSBM_VECTORS)
@@ -84,7 +78,7 @@ def resolve(request: Tree, space: Space, device: torch.device) -> Config:
     return validate(tree)
 
 
-def _networks(space: Space, device: torch.device) -> Tree:
+def _sizes(space: Space, device: torch.device) -> Tree:
     large = device.type == "cuda"
     if not space.is_image:
         return {"net": {"width": 512 if large else 128 if space.shape[0] <= 64 else 256}}
@@ -93,7 +87,9 @@ def _networks(space: Space, device: torch.device) -> Tree:
     levels = min(6, max(1, round(math.log2(side / patch)) - 1))  # down to about 4 x 4 cells
     base = max(64 if large else 32, 16 * math.ceil(space.shape[0] * patch**2 / 12))
     channels = [base * min(level + 1, 4) for level in range(levels)]
+    held = max(32, min(256, HELD_VALUES // math.prod(space.shape)))
     return {
+        "schedule": {"ot_batch": held, "buffer": held},
         "net": {
             "channels": channels,
             "patch": patch,

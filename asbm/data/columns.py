@@ -12,6 +12,8 @@ from asbm.data.tables import Table
 
 SAMPLE_ROWS = 200
 SHORTEST_COUNTER = 5
+_CODE_OR_DATE = re.compile(r"0\d+|\d{1,4}[./-]\d{1,2}[./-]\d{1,4}")
+_AMOUNT = re.compile(rf"[-$€£(' ]*{NUMBER.pattern}([$€£%)]| [^\W\d]{{1,3}})?")  # also $5 or 5 kg
 _IDENTIFIER = re.compile(
     r"(?i:|#|no\.?|index|idx|level_\d|unnamed: ?\d+|row[ _.]?(n[or]|num(ber)?|index|names?)?"
     r"|(.*[\W_])?ids?|id[\W_].*)|.*[a-z]I[dD]"
@@ -101,8 +103,8 @@ def _holds_numbers(series: pd.Series) -> bool:
     if series.dtype.kind not in "OU" or isinstance(series.dtype, pd.CategoricalDtype):
         return False
     cells = [text for cell in series.dropna() if (text := str(cell).strip()).lower() not in MISSING]
-    is_code = any(re.fullmatch(r"0\d+|\d+([./-]\d+){2}", cell) for cell in cells)  # 007, or a date
-    amounts = sum(bool(NUMBER.fullmatch(cell.strip("$€£%() '"))) for cell in cells)
+    is_code = any(_CODE_OR_DATE.fullmatch(cell) for cell in cells)
+    amounts = sum(bool(_AMOUNT.fullmatch(cell)) for cell in cells)
     return amounts > len(cells) / 2 and not is_code
 
 

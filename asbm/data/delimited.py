@@ -20,6 +20,7 @@ SAMPLE_ROWS = 200
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 NUMBER = re.compile(r"[-+−]?(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
+_SUMMARY = re.compile(r"\s*((grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -50,6 +51,8 @@ def read_delimited(path: Path) -> tuple[pd.DataFrame, bool, Dialect]:
         keep = pc.or_(keep, mask)
     frame = cells.select(used).filter(keep).to_pandas(types_mapper=pd.ArrowDtype)
     frame.columns = pd.Index([names[i] for i in used] if header else map(str, range(len(used))))
+    if len(frame) and (totals := [cell for cell in frame.iloc[-1] if _SUMMARY.fullmatch(cell)]):
+        raise InputError(f"{path}: the last row, '{totals[0]}', looks like a summary. Remove it.")
     return frame, header is not None, Dialect(delimiter, _decimal_mark(frame, delimiter))
 
 

@@ -2,8 +2,6 @@
 
 import argparse
 import multiprocessing
-import time
-from collections.abc import Callable
 from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -18,11 +16,6 @@ from benchmarks.proofs import gaussians, plane
 SEEDS = (0, 1, 2)
 
 
-def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    began = time.perf_counter()
-    return work(*arguments), time.perf_counter() - began
-
-
 def table(heading: list[str], rows: list[list[Any]]) -> str:
     return "".join(
         f"| {' | '.join(map(str, row))} |\n" for row in (heading, ["---"] * len(heading), *rows)
@@ -31,7 +24,7 @@ def table(heading: list[str], rows: list[list[Any]]) -> str:
 
 def gaussian_section(pool: Executor, out: Path) -> str:
     requests = gaussians.TABLE_5 | gaussians.DRIFT
-    running = {name: pool.submit(timed, gaussians.follow, r, 250) for name, r in requests.items()}
+    running = {name: pool.submit(gaussians.follow, r, 250) for name, r in requests.items()}
     stages = pool.submit(gaussians.follow, gaussians.D_IMF)
     done = {name: future.result() for name, future in running.items()}
     exact = float(gaussian_bridge(1, 1, 0.25).cross[0, 0])
@@ -44,14 +37,14 @@ def gaussian_section(pool: Executor, out: Path) -> str:
     ):
         rows = []
         for name in names:
-            points, seconds = done[name]
+            points = done[name]
             axes.plot([p.step for p in points], [getattr(p, field) for p in points], label=name)
             rows.append(
                 [
                     name,
                     f"{points[-1].covariance:.4f}",
                     f"{points[-1].variance:.4f}",
-                    f"{seconds:.0f}",
+                    f"{points[-1].seconds:.0f}",
                 ]
             )
         axes.axhline(truth, color="black", linestyle=":", label="exact")

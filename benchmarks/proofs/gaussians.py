@@ -1,6 +1,7 @@
 """Experiments on Gaussians, where the bridge and each round of D-IMF are known exactly."""
 
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ class Point:
     """Per coordinate, between N(0, I) inputs and their forward translations."""
 
     step: int
+    seconds: float
     covariance: float
     variance: float
 
@@ -50,7 +52,7 @@ TABLE_5 = {
     name: _unit_gaussians(50, 0.25, changes)
     for name, changes in {
         "α-DSBM": _DSBM | _rounds(500, 1, 3000) | _HOSTILE,
-        "DSBM": _DSBM | _rounds(300, 5, 300) | _HOSTILE | _ITERATIVE,
+        "DSBM": _DSBM | _rounds(300, 5, 800) | _HOSTILE | _ITERATIVE,
         "online ASBM": _rounds(500, 1, 3500) | _HOSTILE,
         "ASBM": _rounds(300, 8, 300) | _HOSTILE | _ITERATIVE,
         "bridge matching": _DSBM | _rounds(2000, 0, 1) | _HOSTILE,
@@ -89,7 +91,10 @@ def extension(name: str, seconds: float = 20) -> Point:
     x = x[:8000]
     y = model.translate(x)
     return Point(
-        model.card.steps, float((x * y).mean() / np.square(x).mean()), float(y.var(0).mean())
+        model.card.steps,
+        model.card.seconds,
+        float((x * y).mean() / np.square(x).mean()),
+        float(y.var(0).mean()),
     )
 
 
@@ -99,7 +104,7 @@ def follow(request: Request, every: int | None = None) -> list[Point]:
     domains = prepare_data(asked, CPU)
     config = resolve(request, domains.scaling.space, CPU)
     trainer = build_trainer(config, domains, CPU, RunFolder(Path()), {}, monitored=False)
-    position, points = trainer.position, []
+    position, points, began = trainer.position, [], time.monotonic()
 
     def measure(values: int, direction: Direction) -> Point:
         shape = (values // config.data.dimension, config.data.dimension)
@@ -107,7 +112,10 @@ def follow(request: Request, every: int | None = None) -> list[Point]:
         with torch.no_grad():
             y = trainer.learner.average(x, (direction,), KeyedNoise([2], len(x)))
         return Point(
-            position.step, float((x * y).mean() / x.square().mean()), float(y.var(0).mean())
+            position.step,
+            time.monotonic() - began,
+            float((x * y).mean() / x.square().mean()),
+            float(y.var(0).mean()),
         )
 
     for position.stage, stage in enumerate(trainer.budget.stages):

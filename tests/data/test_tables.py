@@ -73,6 +73,8 @@ def test_any_dialect_reads_back(tmp_path_factory, seed, width, marks, header):
         ('a,b\n1.5,"1,234"\n2.5,3\n', "'1,234'"),
         ("a;b\n1,5;1.234\n2,5;3\n", "'1.234'"),
         ("a,b\n1,2\n3,4\n5,6\n7,8,9\n", "3 cells, not 2: 7,8,9"),
+        ("a,b\n1.5,2 kg\n2.5,3 kg\n", "'2 kg'"),
+        ("n,b\nx,2\ny,3\nTotal,5\n", "looks like a summary"),
         ("a,a\n1,2\n", "more than one column named a"),
         ("a,b\n", "no rows"),
         ("\n", "empty"),

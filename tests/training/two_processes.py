@@ -67,7 +67,16 @@ with processes.joined():
                 os.kill(os.getpid(), signal.SIGKILL) if step == 8 else update(self, step)
             )
     run(*train, "train.checkpoint_seconds=0")
-    run("translate", FOLDER / "run", FOLDER / "trainA", FOLDER / "shared", "--device", "cpu")
+    run(
+        "translate",
+        FOLDER / "run",
+        FOLDER / "trainA",
+        FOLDER / "shared",
+        "--device",
+        "cpu",
+        "--precision",
+        "fp32",
+    )
     run(
         "train",
         "--source",
