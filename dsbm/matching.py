@@ -29,8 +29,13 @@ class DriftMatching(Objective):
         loss = sum(terms.values(), times.new_zeros(()))
         if pairs.rival is not None:
             # Reflection: fit the signed mixture (Markov pairs - w remembered pairs) / (1 - w).
-            away = sum(self._terms(pairs.rival, pairs, times, noise).values())
-            loss = (loss - settings.reflection * away) / (1 - settings.reflection)
+            rivals = self._terms(pairs.rival, pairs, times, noise)
+            # A true loss is never negative. Past that, the fit would only flee a finite sample.
+            signed = [
+                terms[k] - (settings.reflection * rivals[k]).minimum(terms[k].detach())
+                for k in terms
+            ]
+            loss = torch.stack(signed).sum() / (1 - settings.reflection)
         return loss, {name: value.detach() for name, value in terms.items()}
 
     def _terms(
@@ -41,7 +46,8 @@ class DriftMatching(Objective):
         x = diffusion.bridge.sample(start, pairs.end, t, noise)
         target = (pairs.end - x) / (1 - t)
         drift, scale = diffusion.drift(x, times, pairs.directions)
-        weight = {"drift": 1, "remaining": 1 - t, "unit": scale**-2}[settings.weighting]
+        weights = {"drift": torch.ones_like(t), "remaining": 1 - t, "unit": scale**-2}
+        weight = weights[settings.weighting]
         terms = {"drift": (weight * (drift - target).square()).mean()}
         if settings.reflection:
             remembered, _ = diffusion.drift(x, times, pairs.directions, start)

@@ -90,7 +90,11 @@ def build_trainer(
 
     def publish(sampler: Sampler, position: Position, path: Path) -> None:
         card = Card(
-            config=shareable, scaling=domains.scaling, steps=position.step, seconds=position.seconds
+            config=shareable,
+            scaling=domains.scaling,
+            data=domains.fingerprint,
+            steps=position.step,
+            seconds=position.seconds,
         )
         write_model(path, sampler, card)
 

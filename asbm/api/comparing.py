@@ -7,11 +7,11 @@ import torch
 
 from asbm.api.evaluating import evaluate
 from asbm.api.fitting import train
+from asbm.api.held_out import run_data
 from asbm.config.reading import merge, read_config
 from asbm.config.schema import Tree, validate
 from asbm.core.errors import InputError
 from asbm.data.images import Images
-from asbm.data.splits import find_splits
 from asbm.evaluation.networks import feature_network, perceptual_distance
 
 ALGORITHMS: dict[str, Tree] = {
@@ -32,8 +32,9 @@ def compare(configs: list[str], common: Tree, out: Path, scoring: dict[str, Any]
     if configs and not (common.get("train", {}).keys() & {"steps", "minutes"}):
         raise InputError("Give --minutes or --steps, so that the configs have equal budgets.")
     first = checked[0]
-    if isinstance(find_splits(first.data, first.epsilon, False)[0].pool, Images):
-        # Missing weights should stop the command now, not after days of training.
+    # A missing test set or missing weights should stop the command now, not after training.
+    test, _ = run_data(first, set())
+    if isinstance(test[0], Images):
         cpu = torch.device("cpu")
         feature_network(scoring["features"], scoring["protocol"], scoring["weights"], 1, cpu)
         if scoring["lpips"] != "none":

@@ -1,4 +1,4 @@
-"""``asbm.evaluate``: finding the held-out data of some runs, scoring them and reporting."""
+"""``asbm.evaluate``: scoring runs on held-out data, and reporting."""
 
 import json
 import logging
@@ -8,13 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from asbm import __version__
+from asbm.api.held_out import given_data, known_plan, readable, run_data, shared_config
 from asbm.api.loading import load
-from asbm.config.reading import read_config
-from asbm.config.schema import Config, validate
 from asbm.core import processes
 from asbm.core.errors import InputError
 from asbm.core.hardware import pick_device, tune
@@ -25,10 +23,8 @@ from asbm.data.inputs import Collection, Data, open_data
 from asbm.data.scaling import ImageScaling, TableScaling
 from asbm.data.settings import DataSettings
 from asbm.data.splits import find_splits
-from asbm.data.synthetic import MixturePair
 from asbm.data.table_domains import table_domains
 from asbm.evaluation.bench import Bench, directions_of, evenly
-from asbm.evaluation.exact import GaussianPlan, gaussian_bridge
 from asbm.evaluation.image_bench import ImageBench
 from asbm.evaluation.networks import feature_network, perceptual_distance
 from asbm.evaluation.report import write_report
@@ -74,9 +70,11 @@ def evaluate(
     tune(place)
     names = _short_names([*paths, *(path for _, path in supplied)])
     models = {name: load(path, device) for name, path in zip(names, paths, strict=False)}
-    config = _shared_config(paths) if source is None and target is None else None
+    config = shared_config(paths) if source is None and target is None else None
     test, other_real = (
-        _run_data(config) if config else (_given_data(source, target, bool(paths)), None)
+        run_data(config, {model.card.data for model in models.values()})
+        if config
+        else (given_data(source, target, bool(paths)), None)
     )
     scaling = _common_scaling(list(models.values()), test)
     if isinstance(scaling, TableScaling):
@@ -87,7 +85,7 @@ def evaluate(
             raise InputError(
                 f"{data.label} is not of the kind that is being scored: {scaling.kind}."
             )
-        data = _readable(evenly(data, count))
+        data = readable(evenly(data, count))
         if len(data) < FEWEST_SAMPLES:
             raise InputError(
                 f"{data.label} has {len(data)} sample(s); scoring needs {FEWEST_SAMPLES}."
@@ -103,7 +101,7 @@ def evaluate(
         distance = None if lpips == "none" else perceptual_distance(lpips, files[1], place)
         bench = ImageBench(sets, others, scaling, network, features == "inception", distance, lpips)
     else:
-        bench = TableBench(sets, others, scaling, _known_plan(config))
+        bench = TableBench(sets, others, scaling, known_plan(config))
     named = zip(names[len(paths) :], supplied, strict=True)
     foreign = [(name, direction, usable(open_data(path, ""))) for name, (direction, path) in named]
 
@@ -141,60 +139,16 @@ def _short_names(paths: list[Path]) -> list[str]:
     return names
 
 
-def _shared_config(paths: list[Path]) -> Config:
-    """The first run's config, once all are known to have held out the same data."""
-    files = [RunFolder(path if path.is_dir() else path.parent).config for path in paths]
-    if not files or not all(file.is_file() for file in files):
-        raise InputError(
-            "Without a run's config.yaml, name held-out data with --source and --target."
-        )
-    configs = [validate(read_config(file)) for file in files]
-    free = {"image_size", "crop", "flip", "scale"}
-    held_out = {
-        (
-            c.data.model_dump_json(exclude=free),
-            c.schedule.coupling == "paired",
-            bool(_known_plan(c)) and c.epsilon,
-        )
-        for c in configs
-    }
-    if len(held_out) > 1:
-        raise InputError(
-            "These runs have different data. Name a common test set with --source and --target."
-        )
-    return configs[0]
-
-
-def _run_data(
-    config: Config,
-) -> tuple[tuple[Collection, Collection], tuple[Collection, Collection]]:
-    if config.data.source or config.data.dataset:
-        source, target = find_splits(
-            config.data, config.epsilon, config.schedule.coupling == "paired"
-        )
-        if source.test is not None and target.test is not None:
-            return (source.test, target.test), (
-                source.pool.subset(source.train),
-                target.pool.subset(target.train),
-            )
-    raise InputError("This run has no test set on disk. Name one with --source and --target.")
-
-
-def _given_data(
-    source: Data | None, target: Data | None, for_models: bool
-) -> tuple[Collection, Collection]:
-    """With no inputs, the real set stands in both places, and nothing is compared with inputs."""
-    if target is None or (source is None and for_models):
-        raise InputError("Give both --source and --target.")
-    real = open_data(target, "target")
-    return real if source is None else open_data(source, "source"), real
-
-
 def _common_scaling(
     models: list[Model], test: tuple[Collection, Collection]
 ) -> ImageScaling | TableScaling:
     if len({(model.scaling.kind, model.scaling.space.shape[0]) for model in models}) > 1:
         raise InputError("These models work on different kinds of data.")
+    images = [model.scaling for model in models if isinstance(model.scaling, ImageScaling)]
+    if len({scaling.tiled for scaling in images}) > 1:
+        raise InputError("Models trained on crops and on resized images cannot share one table.")
+    if not all(scaling.bounded for scaling in images):
+        raise InputError("Images trained with data.scale=none have no range to be scored on.")
     if models:
         return models[0].scaling
     settings = DataSettings(validation=0)
@@ -202,30 +156,6 @@ def _common_scaling(
     if isinstance(test[0], Images):
         return image_domains(splits, settings, False, LONGEST_SIDE).scaling
     return table_domains(splits, settings).scaling
-
-
-def _readable(data: Collection) -> Collection:
-    if not isinstance(data, Images):
-        return data
-    good = []
-    for index in range(len(data)):
-        try:
-            data.read(index)
-            good.append(index)
-        except InputError as error:
-            log.warning("unreadable, skipped: %s", error)
-    return data.subset(good)
-
-
-def _known_plan(config: Config | None) -> MixturePair | GaussianPlan | None:
-    if config is None or config.data.source or config.data.scale != "none":
-        return None
-    if config.data.dataset == "mixture":
-        return MixturePair(config.data.dimension, config.epsilon, config.data.draw)
-    unit = np.eye(config.data.dimension)
-    return (
-        gaussian_bridge(unit, unit, config.epsilon) if config.data.dataset == "gaussian" else None
-    )
 
 
 def _validation_curve(run: Path) -> list[tuple[float, float]]:

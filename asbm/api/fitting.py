@@ -20,6 +20,7 @@ from asbm.core import processes
 from asbm.core.errors import InputError
 from asbm.core.hardware import pick_device
 from asbm.data.inputs import Data
+from asbm.data.scaling import ImageScaling
 from asbm.training.run_folder import RunFolder
 from asbm.translator.model import Model, PathLike
 
@@ -46,16 +47,10 @@ def fit(
     Left out, ``method`` is "asbm", ``epsilon`` 1, ``nfe`` 4 for ASBM, ``minutes`` 5 and ``seed``
     0, unless ``config`` (a YAML file or a shipped name) says otherwise. ``settings`` are config
     sections, such as ``train={"batch_size": 64}``. With ``out`` the run is kept in that folder,
-    and the same call resumes it; without, nothing is held out and nothing is left on disk.
+    and the same call resumes it; without, nothing is held out and no run is kept.
     """
-    named: Tree = {
-        "method": method,
-        "epsilon": epsilon,
-        "nfe": nfe,
-        "seed": seed,
-        "data.scale": scale,
-    }
-    named |= {"train.minutes": minutes, "train.steps": steps}
+    named: Tree = {"method": method, "epsilon": epsilon, "nfe": nfe, "seed": seed}
+    named |= {"data.scale": scale, "train.minutes": minutes, "train.steps": steps}
     if minutes is not None and steps is not None:
         raise InputError("Give a budget of steps or of minutes, not both.")
     given = None
@@ -94,6 +89,8 @@ def train(
     if settled is None:
         request = merge(inherited(asked), request)
     domains = prepare_data(settled or validate(request), device, given)
+    if isinstance(domains.scaling, ImageScaling) and not domains.scaling.tiled:
+        request = merge(request, {"data.image_size": asked.data.image_size or domains.scaling.size})
     config = settled or resolve(request, domains.scaling.space, device)
     header = {"config": config.tree(), "request": typed, "data": domains.fingerprint}
     with folder.locked(), torch.random.fork_rng([device] if device.type == "cuda" else []):

@@ -6,7 +6,7 @@ from asbm.api.loading import load
 from asbm.config.schema import Config, Tree
 from asbm.core.errors import InputError
 from asbm.core.method import Sampler
-from asbm.core.pairs import BOTH
+from asbm.core.pairs import Direction
 from asbm.data.scaling import ImageScaling, TableScaling
 from asbm.nets.predictor import Predictor
 from asbm.training.learner import Learner
@@ -17,17 +17,19 @@ def inherited(asked: Config) -> Tree:
     """The keys that an earlier model settles, unless the request sets them."""
     start = asked.start
     parent = start.weights or (start.denoisers and start.denoisers[0])
-    tree: Tree = {}
-    if parent or start.pairs:
-        _, card = read_model(parent or start.pairs)  # type: ignore[arg-type]
-        tree = {"epsilon": card.config["epsilon"], "data.scale": card.config["data"]["scale"]}
-        if isinstance(card.scaling, ImageScaling):
-            size = card.scaling.size
-            if not (asked.data.crop or asked.data.image_size):
-                tree |= {"data.crop": size[0]} if card.scaling.tiled else {"data.image_size": size}
+    earlier = parent or start.pairs
+    if not earlier:
+        return {}
+    _, card = read_model(earlier)
+    tree: Tree = {"epsilon": card.config["epsilon"], "data.scale": card.config["data"]["scale"]}
+    if isinstance(card.scaling, ImageScaling) and not (asked.data.crop or asked.data.image_size):
+        size = card.scaling.size
+        tree |= {"data.crop": size[0]} if card.scaling.tiled else {"data.image_size": size}
     if parent:
         tree |= {key: card.config[key] for key in ("method", "nfe", "net")}
         tree |= {"asbm.latent": card.config["asbm"]["latent"], "schedule.first_steps": 0}
+        if start.weights:
+            tree["schedule.forward_only"] = card.config["schedule"]["forward_only"]
         tree |= {f"dsbm.{key}": card.config["dsbm"][key] for key in ("precondition", "reflection")}
     return tree | ({"net.shared": False} if start.denoisers else {})
 
@@ -37,20 +39,22 @@ def take_weights(config: Config, scaling: ImageScaling | TableScaling, learner: 
     sampler = learner.objective.sampler
     try:
         if config.start.weights:
-            sampler.load_state_dict(read_model(config.start.weights)[0])
-        for direction in BOTH if config.start.denoisers else ():
-            path = config.start.denoisers[direction.opposite]  # type: ignore[index]
+            weights, card = read_model(config.start.weights)
+            if getattr(card.scaling, "columns", None) != getattr(scaling, "columns", None):
+                raise InputError(f"{config.start.weights} was trained on other columns.")
+            sampler.load_state_dict(weights)
+        for side, path in enumerate(config.start.denoisers or ()):
             denoiser = load(path, "cpu")
             if denoiser.card.config["schedule"]["coupling"] != "reference":
                 raise InputError(f"{path} is not a denoiser. Train one with --config denoiser.")
             if denoiser.card.config["epsilon"] != config.epsilon:
                 raise InputError(f"{path} has another epsilon than this run's {config.epsilon:g}.")
-            if not _same_units(denoiser.scaling, scaling, direction.opposite):
+            if not _same_units(denoiser.scaling, scaling, side):
                 raise InputError(
                     f"{path} scales its data otherwise than this run does. Give the source's "
                     "denoiser first, and train those of tables with data.scale=none."
                 )
-            _predictor(sampler).adopt(direction, _predictor(denoiser.sampler))
+            _predictor(sampler).adopt(Direction(side).opposite, _predictor(denoiser.sampler))
     except RuntimeError:
         raise InputError(
             "The earlier model's network does not fit this run's config and data."

@@ -48,7 +48,8 @@ class Config(Section):
                 "an iterative schedule needs net.shared=false: one network would forget "
                 "each direction while it learns the other"
             )
-        if self.asbm.critic_start and self.asbm.anchor == "none" and self.preset == "none":
+        no_anchor = self.preset == "none" or "anchor" in self.asbm.model_fields_set
+        if self.asbm.critic_start and self.asbm.anchor == "none" and no_anchor:
             raise ValueError("asbm.critic_start needs an asbm.anchor to learn from until then")
         two_way_online = self.schedule.kind == "online" and not self.schedule.forward_only
         if self.dsbm.consistency and not (two_way_online and self.epsilon):

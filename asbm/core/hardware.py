@@ -24,7 +24,12 @@ def pick_device(name: str = "auto") -> torch.device:
         raise InputError(f"No device '{name}' here. Choose from: auto, {', '.join(choices)}.")
     kind = choices[0] if name == "auto" else name
     if kind == "cuda":
-        return torch.device(kind, int(os.environ.get("LOCAL_RANK", 0)))
+        index = int(os.environ.get("LOCAL_RANK", 0))
+        if index >= torch.cuda.device_count():
+            raise InputError(
+                f"More processes than this machine's {torch.cuda.device_count()} GPU(s)."
+            )
+        return torch.device(kind, index)
     return torch.device(kind)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from asbm.core.errors import InputError, listing
 from asbm.data.delimited import MISSING, NUMBER
+from asbm.data.scaling import Features
 from asbm.data.settings import DataSettings
 from asbm.data.tables import Table
 
@@ -20,26 +21,28 @@ _IDENTIFIER = re.compile(
 )
 
 
-def choose_features(source: Table, target: Table, settings: DataSettings) -> tuple[list[str], bool]:
-    """The feature names, and whether they are real names that later tables must match."""
+def choose_features(source: Table, target: Table, settings: DataSettings) -> Features:
+    """By name if both tables have names, and else by position in the source."""
     tables = (source, target)
     if unknown := set(settings.ignore) - {*source.names, *target.names}:
         raise InputError(
             f"data.ignore names no column in either table: {listing(sorted(unknown))}."
         )
-    named = source.named and target.named
-    if settings.columns:
-        return list(settings.columns), named
+    named, width = source.named and target.named, len(source.names)
     found = [
         [t.names[i] for i in _measured(t) if t.names[i] not in settings.ignore] for t in tables
     ]
+    if settings.columns:
+        by_name = Features(columns=settings.columns, named=True, width=width)
+        found = [[source.names[i] for i in _by_name(source, by_name)]] * 2
     for table, names in zip(tables, found, strict=True):
         if not names:
             raise InputError(
                 f"{table.label} has no columns of numbers, only: {listing(table.names)}."
             )
     if not named:
-        return (found[1] if target.named else found[0]), source.named or target.named
+        positions = tuple(str(source.names.index(name)) for name in found[0])
+        return Features(columns=positions, named=False, width=width)
     keys = [{_key(name) for name in names} for names in found]
     if lone := [
         name for side in (0, 1) for name in found[side] if _key(name) not in keys[1 - side]
@@ -48,32 +51,36 @@ def choose_features(source: Table, target: Table, settings: DataSettings) -> tup
             f"These columns hold numbers in only one of the two tables: {listing(lone)}. "
             "Rename them to match, or leave them out with data.ignore=[NAME,...]."
         )
-    return sorted(found[0], key=_natural), True  # so that the files' own order plays no part
+    # Sorted, so that the files' own order plays no part.
+    return Features(columns=tuple(sorted(found[0], key=_natural)), named=True, width=width)
 
 
-def locate(table: Table, features: tuple[str, ...], named: bool) -> list[int]:
-    """The position in ``table`` of each feature: by name where both have names, else in order."""
-    if named and table.named:
-        exact = {name: i for i, name in enumerate(table.names)}
-        loose = {_key(name): i for name, i in exact.items()}
-        if missing := [name for name in features if _key(name) not in loose]:
-            raise InputError(
-                f"{table.label} lacks the column(s) {listing(missing)}. "
-                f"It has: {listing(table.names)}."
-            )
-        return [exact.get(name, loose[_key(name)]) for name in features]
-    if named:
+def locate(table: Table, features: Features) -> list[int]:
+    """The position in ``table`` of each feature."""
+    width, count = len(table.names), len(features.columns)
+    if features.named and not table.named:
         raise InputError(
-            f"{table.label} has no column names, so it cannot be matched to {listing(features)}. "
-            "Give it a header, or pass a data frame."
+            f"{table.label} has no column names, so it cannot be matched to "
+            f"{listing(features.columns)}. Give it a header, or pass a data frame."
         )
-    width = table.frame.shape[1]
-    positions = list(range(width)) if width == len(features) else _measured(table)
-    if len(positions) != len(features):
-        raise InputError(
-            f"{table.label} has {len(positions)} columns of numbers, not {len(features)}."
-        )
+    if features.named:
+        return _by_name(table, features)
+    if width == features.width:
+        return [int(position) for position in features.columns]
+    positions = list(range(width)) if width == count else _measured(table)
+    if len(positions) != count:
+        raise InputError(f"{table.label} has {len(positions)} columns of numbers, not {count}.")
     return positions
+
+
+def _by_name(table: Table, features: Features) -> list[int]:
+    exact = {name: i for i, name in enumerate(table.names)}
+    loose = {_key(name): i for name, i in exact.items()}
+    if missing := [name for name in features.columns if _key(name) not in loose]:
+        raise InputError(
+            f"{table.label} lacks the column(s) {listing(missing)}. It has: {listing(table.names)}."
+        )
+    return [exact.get(name, loose[_key(name)]) for name in features.columns]
 
 
 def _key(name: str) -> str:

@@ -51,8 +51,9 @@ def read_delimited(path: Path) -> tuple[pd.DataFrame, bool, Dialect]:
         keep = pc.or_(keep, mask)
     frame = cells.select(used).filter(keep).to_pandas(types_mapper=pd.ArrowDtype)
     frame.columns = pd.Index([names[i] for i in used] if header else map(str, range(len(used))))
-    if len(frame) and (totals := [cell for cell in frame.iloc[-1] if _SUMMARY.fullmatch(cell)]):
-        raise InputError(f"{path}: the last row, '{totals[0]}', looks like a summary. Remove it.")
+    for _, column in frame.items() if len(frame) else ():
+        if _SUMMARY.fullmatch(word := column.iloc[-1]) and (column == word).sum() == 1:
+            raise InputError(f"{path}: the last row, '{word}', looks like a summary. Remove it.")
     return frame, header is not None, Dialect(delimiter, _decimal_mark(frame, delimiter))
 
 

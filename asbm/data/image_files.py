@@ -18,20 +18,9 @@ MAX_VALUES = 4 * MAX_PIXELS
 MAX_CHANNELS = 256
 TIFF = {".tif", ".tiff"}
 WITH_ALPHA = {".png", ".webp", ".gif"} | TIFF
-SUFFIXES = {
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".bmp",
-    ".gif",
-    ".webp",
-    ".ppm",
-    ".pgm",
-    ".npy",
-} | TIFF
+SUFFIXES = WITH_ALPHA | {".jpg", ".jpeg", ".jfif", ".bmp", ".npy"}
 
-_PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
+_PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")
 _GREY_MODES = ("1", "L", "LA")
 _SAVE_OPTIONS: dict[str, Any] = {
     "quality": 95,
@@ -133,10 +122,7 @@ def _read_common(path: Path) -> Picture:
             return _split_alpha(_upright(pixels, image.getexif().get(ExifTags.Base.Orientation, 1)))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):
-            deep = np.atleast_3d(np.array(image))
-            return Picture(
-                deep.astype(np.uint16) if image.format == "PPM" and deep.dtype.kind == "i" else deep
-            )
+            return Picture(np.atleast_3d(np.array(image)))
         mode = ("L" if image.mode in _GREY_MODES else "RGB") + "A" * image.has_transparency_data
         return _split_alpha(
             np.atleast_3d(np.array(image if image.mode == mode else image.convert(mode)))
@@ -176,9 +162,8 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Undo an EXIF orientation, for the depths that Pillow cannot hold."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
-    return pixels[
-        :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
-    ]
+    mirrored = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
+    return np.flip(pixels, mirrored.get(orientation, ()))
 
 
 def _split_alpha(pixels: np.ndarray) -> Picture:
@@ -189,4 +174,4 @@ def _split_alpha(pixels: np.ndarray) -> Picture:
     if alpha.min() < white:
         shade = (white - colours) * (alpha[..., None] / np.float32(white))
         colours = white - np.rint(shade, out=shade).astype(pixels.dtype)
-    return Picture(colours, alpha)
+    return Picture(colours, alpha.copy())

@@ -89,12 +89,18 @@ class ImageScaling(Section):
         )
 
 
-class TableScaling(Section):
+class Features(Section):
+    """A table's feature columns: names, or else positions in a table of that ``width``."""
+
+    columns: tuple[str, ...]
+    named: bool
+    width: int
+
+
+class TableScaling(Features):
     """One shift and scale for each column, the same in both domains."""
 
     kind: Literal["table"] = "table"
-    columns: tuple[str, ...]
-    named: bool
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
 

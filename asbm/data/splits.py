@@ -52,6 +52,8 @@ def find_splits(
         raise InputError(
             f"Paired sets must be equally long, not {len(pools[0])} and {len(pools[1])}."
         )
+    if paired and (tests[0] is None) != (tests[1] is None):
+        raise InputError("Paired sets need a test set on both sides, or on neither.")
     test_share = settings.test if given is None else 0  # nothing could find it again
     source, target = (
         _split(pool, test, settings.validation, test_share, paired)

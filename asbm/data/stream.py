@@ -84,7 +84,8 @@ class Stream:
             return tuple(x.to(self.device) for x in make(number, rows))
 
         def pinned(number: int) -> Batch:
-            return tuple(x.pin_memory() for x in make(number, rows))
+            # A grey domain's repeated channels share memory, which cannot be pinned as it is.
+            return tuple(x.clone().pin_memory() for x in make(number, rows))
 
         at, ready = self._ahead.get(name, (None, None))
         if ready is None or at != (number, rows):

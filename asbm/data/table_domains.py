@@ -31,12 +31,12 @@ def table_domains(splits: tuple[Split, Split], settings: DataSettings) -> Domain
     tables = [split.pool for split in splits if isinstance(split.pool, Table)]
     if settings.image_size or settings.crop or settings.flip:
         raise InputError("data.image_size, data.crop and data.flip are for images, not tables.")
-    names, named = choose_features(tables[0], tables[1], settings)
-    features = tuple(names)
-    findings = [f"columns used ({len(features)}): {listing(features, 50)}"]
+    features = choose_features(tables[0], tables[1], settings)
+    count, how = len(features.columns), "name" if features.named else "position"
+    findings = [f"columns used ({count}, by {how}): {listing(features.columns, 50)}"]
     train, validation = [], []
     for side, (table, split) in enumerate(zip(tables, splits, strict=True)):
-        positions = locate(table, features, named)
+        positions = locate(table, features)
         values = table.numbers(positions)
         train.append(values[split.train])
         validation.append(values[split.validation])
@@ -46,18 +46,18 @@ def table_domains(splits: tuple[Split, Split], settings: DataSettings) -> Domain
         if others := [name or "(unnamed)" for i, name in enumerate(table.names) if i not in used]:
             findings.append(f"  not features, carried through: {listing(others, 50)}")
         if isinstance(split.test, Table):
-            test = split.test.numbers(locate(split.test, features, named))
+            test = split.test.numbers(
+                positions if len(split.carved) else locate(split.test, features)
+            )
             if repeated := np.isin(_row_hashes(test), _row_hashes(train[side])).sum():
                 findings.append(f"  {repeated:,} test row(s) are also in the training set")
 
-    mean, deviation = np.zeros(len(features)), np.ones(len(features))
+    mean, deviation = np.zeros(count), np.ones(count)
     if settings.scale == "columns":
         both = np.concatenate(train)
         constant = (both == both[0]).all(0)
         mean, deviation = np.where(constant, both[0], both.mean(0)), both.std(0) * ~constant
-    scaling = TableScaling(
-        columns=features, named=named, mean=tuple(mean), deviation=tuple(deviation)
-    )
+    scaling = TableScaling(**features.model_dump(), mean=tuple(mean), deviation=tuple(deviation))
     rows = [Rows(scaling.encode(values)) for values in (*train, *validation)]
     content = fingerprint(*(np.ascontiguousarray(values).data for values in train))
     return Domains(scaling, (rows[0], rows[1]), (rows[2], rows[3]), findings, content)

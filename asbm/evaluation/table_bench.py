@@ -46,9 +46,7 @@ class TableBench(Bench[Table]):
         return "energy distance"
 
     def view(self, data: Table, side: int) -> Iterator[Tensor]:
-        yield self.scaling.encode(
-            data.numbers(locate(data, self.scaling.columns, self.scaling.named))
-        )
+        yield self.scaling.encode(data.numbers(locate(data, self.scaling)))
 
     def translate(self, model: Model, job: Job, data: Table) -> Iterator[Outputs[Tensor]]:
         assert isinstance(model.scaling, TableScaling)

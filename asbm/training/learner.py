@@ -1,6 +1,7 @@
 """The weights under training: the objective, its optimisers and the sampler's moving average."""
 
 import copy
+import math
 from contextlib import nullcontext
 from typing import Any
 
@@ -85,7 +86,10 @@ class Learner:
                 [self.averages[i] for i in moved], [self.weights[i].data for i in moved], 1 - decay
             )
 
-    def is_finite(self) -> bool:
+    def is_healthy(self, loss: float) -> bool:
+        """Under fp16 an overflow only skips a step, until the loss scale has collapsed."""
+        if not (self.scaler.get_scale() >= 1 if self.scaler.is_enabled() else math.isfinite(loss)):
+            return False
         weights = [weight.data for weight in self.objective.parameters()]
         return bool(torch.stack(torch._foreach_norm(weights)).isfinite().all())
 

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -52,6 +51,7 @@ class Trainer:
     publish: Callable[[Sampler, Position, Path], None]
     position: Position = field(default_factory=Position)
     logs: Logs | None = None
+    failures: int = 0  # since the last checkpoint
 
     def run(self, checkpoint: dict[str, Any] | None) -> None:
         """Train to the end of the budget, from ``checkpoint`` if there is one."""
@@ -60,6 +60,8 @@ class Trainer:
             self._restore(checkpoint or self._save())
             if processes.rank() == 0:
                 self.folder.write_config(self.header["config"])
+            if self.budget.finished(self.position):  # only its model file was missing
+                self._save()
             with deferred_signals() as signals:
                 while not self._train_while_finite(signals):
                     self._roll_back()
@@ -97,8 +99,7 @@ class Trainer:
             # Only here does the host wait for the device.
             figures = {name: float(torch.stack(values).mean()) for name, values in history.items()}
             history.clear()
-            finite = math.isfinite(sum(figures.values())) or self.learner.scaler.is_enabled()
-            if processes.largest(not (finite and self.learner.is_finite()))[0]:
+            if processes.largest(not self.learner.is_healthy(sum(figures.values())))[0]:
                 return False
             reached = int(VALIDATIONS * budget.progress(position))
             if finished or (reached > milestone and now >= validated and not signal):
@@ -110,6 +111,7 @@ class Trainer:
             logged = now
             if must_save:
                 self._save()
+                self.failures = 0
                 (saved,) = processes.largest(time.monotonic() - began)
             if signal and not finished:
                 raise Stopped(int(signal))
@@ -201,11 +203,13 @@ class Trainer:
     def _roll_back(self) -> None:
         """Return to the last checkpoint, and go on from there with other random numbers."""
         failed_at, recoveries = self.position.step, self.position.recoveries + 1
+        self.failures += 1
         checkpoint = self.folder.read_checkpoint()
-        if checkpoint is None or recoveries > MAX_RECOVERIES:
+        if checkpoint is None or self.failures > MAX_RECOVERIES:
             raise InputError(
                 f"The loss was not finite by step {failed_at}, after {MAX_RECOVERIES} recoveries. "
-                "The last good checkpoint is kept. Try a lower train.rate or train.precision=fp32."
+                "The last good checkpoint is kept. Resume with train.precision=fp32, or start "
+                "anew with a lower train.rate (start.weights=RUN keeps what was learned)."
             )
         self._restore(checkpoint)
         self.position.recoveries = recoveries

@@ -72,7 +72,8 @@ class Model:
 
     def write(self, x: Data, output: PathLike, overwrite: bool = False, **options: Any) -> None:
         """Translate into a folder or a file, as a stream. ``options`` are those of ``job``."""
-        job, data, output = self.job(**options), self._open(x), Path(output).expanduser()
+        job, output = self.job(**options), Path(output).expanduser()
+        data = self._open(x, job.direction)
         origin = Path(x).expanduser() if isinstance(x, str | os.PathLike) else None
         if isinstance(data, Images) and isinstance(self.scaling, ImageScaling):
             write_images(job, self.scaling, data, origin, output, overwrite)
@@ -112,13 +113,17 @@ class Model:
                 layer.to(self.dtype)
         return sampler
 
-    def _open(self, x: Data) -> Collection:
+    def _open(self, x: Data, side: int) -> Collection:
         if isinstance(self.scaling, TableScaling):
             data = open_data(x, "the input")
             if isinstance(data, Images):
                 raise InputError(f"This model translates tables, and {data.label} holds images.")
             return data
-        grey = any(levels.channels == 1 for levels in self.scaling.levels)
+        grey = self.scaling.levels[side].channels == 1
+        if isinstance(x, np.ndarray | Tensor) and x.ndim == 3:
+            channels = x.shape[0 if isinstance(x, Tensor) else 2]
+            if not grey and channels == self.scaling.levels[side].channels:
+                raise InputError(f"Shape {tuple(x.shape)} looks like one image. Pass x[None].")
         images = open_data(x, "the input", image_axes=2 if grey else 3)
         if isinstance(images, Table):
             raise InputError(
@@ -127,7 +132,7 @@ class Model:
         return images
 
     def _outputs(self, x: Data, job: Job) -> Outputs[Any]:
-        data = self._open(x)
+        data = self._open(x, job.direction)
         if isinstance(data, Table) and isinstance(self.scaling, TableScaling):
             frames = {
                 k: table.frame for k, table in translate_table(job, self.scaling, data).items()

@@ -25,6 +25,7 @@ class Card(Section):
     format: int = MODEL_FORMAT
     config: dict[str, Any]
     scaling: Scaling
+    data: str
     steps: int
     seconds: float
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from asbm.core.errors import InputError
 from asbm.data.image_files import Picture
@@ -35,6 +36,11 @@ class Item:
         return {label: resize(y, self.size) for label, y in (self.outputs or {}).items()}
 
 
+def files_at_once(scaling: ImageScaling, device: torch.device) -> int:
+    """For each reading or writing thread. Tiled images and alpha are held at full size."""
+    return 1 if scaling.tiled else min(16, batch_rows(scaling.space.shape, device))
+
+
 def read_item(scaling: ImageScaling, images: Images, side: int, index: int) -> Item:
     picture, name = images.read(index), images.names[index]
     try:
@@ -60,7 +66,7 @@ def translate_images(
             return None
 
     rows = batch_rows(scaling.space.shape, job.device)
-    items = filter(None, ahead(read, range(len(images)), chunk=1 if scaling.tiled else rows))
+    items = filter(None, ahead(read, range(len(images)), files_at_once(scaling, job.device)))
     waiting: list[Item] = []
     for item in items:
         if item.picture.pixels.shape[:2] == scaling.size:

@@ -25,6 +25,6 @@ def translate_values(job: Job, scaling: TableScaling, values: np.ndarray) -> Out
 
 def translate_table(job: Job, scaling: TableScaling, table: Table) -> Outputs[Table]:
     """The table with its feature columns translated and all others as they were."""
-    positions = locate(table, scaling.columns, scaling.named)
+    positions = locate(table, scaling)
     outputs = translate_values(job, scaling, table.numbers(positions))
     return {label: table.with_numbers(positions, values) for label, values in outputs.items()}

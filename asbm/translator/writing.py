@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
+from numpy.lib.format import open_memmap
 from tqdm import tqdm
 
 from asbm.core import processes
@@ -19,9 +20,8 @@ from asbm.data.images import Images
 from asbm.data.overlap import ahead
 from asbm.data.scaling import ImageScaling, TableScaling
 from asbm.data.tables import Table, write_table
-from asbm.nets.two_way import batch_rows
 from asbm.translator.job import Job
-from asbm.translator.pictures import Item, translate_images
+from asbm.translator.pictures import Item, files_at_once, translate_images
 from asbm.translator.rows import translate_table
 
 
@@ -58,7 +58,7 @@ def write_images(
     _check(destinations, (images.store / name for name in images.names), overwrite)
     mine = images.subset(range(processes.rank(), len(images), processes.count()))
     failures: list[str] = []
-    chunk = 1 if scaling.tiled else batch_rows(scaling.space.shape, job.device)
+    chunk = files_at_once(scaling, job.device)
     written = ahead(write, translate_images(job, scaling, mine, failures), chunk)
     for _ in tqdm(
         written, "translating", len(mine), leave=False, disable=processes.rank() > 0 or None
@@ -84,11 +84,7 @@ def write_tables(
         output = output / origin.name
     if output.suffix.lower() not in tables.SUFFIXES:
         raise InputError(f"Cannot write {output}. Tables are: {' '.join(sorted(tables.SUFFIXES))}.")
-    _check(
-        [_labelled(output, label) for label in job.all_labels],
-        [origin] if origin else [],
-        overwrite,
-    )
+    _check_file(job, origin, output, overwrite)
     if processes.rank() == 0:
         for label, result in translate_table(job, scaling, table).items():
             with atomic(_labelled(output, label)) as scratch:
@@ -105,17 +101,28 @@ def _write_stack(
 ) -> None:
     if output.suffix != ".npy":
         raise InputError(f"An array of images is written as one .npy file, not as {output}.")
+    _check_file(job, origin, output, overwrite)
+    if processes.rank() == 0:
+        levels = scaling.levels[job.direction.opposite]
+        shape = (len(images), *images.read(0).pixels.shape[:2], levels.channels)
+        with ExitStack() as files:
+            stacks = {}
+            for label in job.all_labels:
+                scratch = files.enter_context(atomic(_labelled(output, label)))
+                stacks[label] = open_memmap(
+                    scratch, "w+", levels.dtype, shape[: 3 + (shape[3] > 1)]
+                )
+            for row, item in enumerate(translate_images(job, scaling, images)):
+                for label, pixels in item.restored().items():
+                    stacks[label][row] = pixels.reshape(stacks[label].shape[1:])
+
+
+def _check_file(job: Job, origin: Path | None, output: Path, overwrite: bool) -> None:
     _check(
         [_labelled(output, label) for label in job.all_labels],
         [origin] if origin else [],
         overwrite,
     )
-    if processes.rank() == 0:
-        results = [item.restored() for item in translate_images(job, scaling, images)]
-        for label in job.all_labels:
-            stack = np.stack([result[label] for result in results])
-            with atomic(_labelled(output, label)) as scratch:
-                np.save(scratch, stack[..., 0] if stack.shape[3] == 1 else stack)
 
 
 def _labelled(path: Path, label: str) -> Path:

@@ -47,6 +47,10 @@ def test_a_finished_run_is_left_alone_and_a_changed_one_is_refused(
     save_folder(folders[0], noise_images(1, seed=8))
     assert "training data has changed" in train("epsilon=2")[1]
     assert snapshot(run) == before
+    save_folder(folders[0], noise_images(9))
+    (run / "model.safetensors").unlink()
+    train("epsilon=2")
+    assert (run / "model.safetensors").read_bytes() == before[run / "model.safetensors"]
     (run / "checkpoint.pt").unlink()
     assert "no checkpoint to resume" in train("epsilon=2")[1]
 

@@ -15,8 +15,7 @@ from asbm.data.tables import read_table
 
 def numbers_in(path):
     table = read_table(path)
-    names, named = choose_features(table, table, DataSettings())
-    return table.numbers(locate(table, tuple(names), named))
+    return table.numbers(locate(table, choose_features(table, table, DataSettings())))
 
 
 UNTIDY = {
@@ -125,3 +124,10 @@ def test_other_formats_keep_their_row_labels(tmp_path, frames, table_model, suff
             else pd.read_csv(output, sep="\t", index_col=0)
         )
     pd.testing.assert_frame_equal(result, table_model.translate(frame))
+
+
+def test_unnamed_tables_keep_their_columns_by_position(frames):
+    rows = np.c_[np.arange(40), frames[0]]
+    result = tiny_fit(rows, rows, data={"ignore": ["2"]}).translate(rows[::-3])
+    assert (result == rows[::-3]).all(0).tolist() == [True, False, True, False]
+    assert tiny_fit(frames[0], rows).translate(frames[0]).columns.tolist() == ["a", "b", "c"]

@@ -186,3 +186,12 @@ def test_compare_trains_all_four_and_reports_exact_errors(tmp_path, command):
     ]
     best = min((score, step) for step, score in enumerate(scores, 1) if score is not None)
     assert asbm.load(tmp_path / "asbm/best.safetensors").card.steps == best[1]
+
+
+def test_a_reordered_table_is_not_scored_on_its_training_rows(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    np.save(path := tmp_path / "a.npy", rows)
+    tiny_fit(path, path, out=tmp_path / "run")
+    np.save(path, rows[::-1])
+    with pytest.raises(asbm.InputError, match="changed since training"):
+        asbm.evaluate(tmp_path / "run", tmp_path)

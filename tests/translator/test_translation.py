@@ -167,3 +167,12 @@ def test_a_newer_format_is_refused(tmp_path):
     safetensors.torch.save_file({}, tmp_path / "m.safetensors", {"asbm": json.dumps({"format": 2})})
     with pytest.raises(asbm.InputError, match=r"format 2.*Upgrade"):
         asbm.load(tmp_path / "m.safetensors")
+
+
+def test_one_image_is_not_taken_for_a_stack_and_a_stack_file_is_translated(image_model, tmp_path):
+    x = noise_images(3)
+    with pytest.raises(asbm.InputError, match=r"x\[None\]"):
+        image_model.translate(x[0])
+    np.save(tmp_path / "a.npy", x)
+    image_model.write(tmp_path / "a.npy", tmp_path / "b.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "b.npy"), image_model.translate(x))
