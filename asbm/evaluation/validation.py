@@ -9,17 +9,17 @@ from asbm.core.method import Sampler
 from asbm.core.pairs import Directions
 from asbm.core.randomness import KeyedNoise
 from asbm.data.domains import Domains, first_of
-from asbm.evaluation.distances import sliced_w2
+from asbm.evaluation.distances import energy_distance, sliced_w2
 from asbm.evaluation.pictures import grid, scatter
 
 SHOWN = 8
-PATCH, PATCHES = 5, 4096
+LAYOUT, PATCH, PATCHES = 16, 5, 4096
 CPU_PIXEL_CALLS = 128 * 4 * 32 * 32
 ROWS = 1000
 
 
 class Validator:
-    """Sliced W2 from translated to real validation samples: of rows, or of patches at all scales.
+    """The distance from translated to real validation samples: for rows, sliced W2.
 
     A set too small to spare validation samples gets a preview of training samples, and no score.
     """
@@ -47,20 +47,27 @@ class Validator:
         if self.real[0].ndim == 2:
             distance, picture = sliced_w2, scatter(panels)
         else:
-            distance = patch_distance  # type: ignore[assignment]
+            distance = image_distance  # type: ignore[assignment]
             picture = grid([x[:SHOWN] for states, _ in panels for x in states])
         if not self.scored:
             return None, picture
         return float(np.mean([distance(states[-1], real) for states, real in panels])), picture
 
 
-def patch_distance(a: Tensor, b: Tensor) -> float:
-    """The mean sliced W2 between 5 x 5 patches, halving the images until one patch covers them."""
-    scores = [sliced_w2(_patches(a), _patches(b), 64)]
-    while min(a.shape[2:]) > PATCH:
-        a, b = F.avg_pool2d(a, 2), F.avg_pool2d(b, 2)
-        scores.append(sliced_w2(_patches(a), _patches(b), 64))
-    return float(np.mean(scores))
+def image_distance(a: Tensor, b: Tensor) -> float:
+    """The sum of three distances between two sets: in layout, in colour, and in fine texture.
+
+    Layout is judged without colour and contrast, whose sampling noise would otherwise hide it.
+    """
+    first, second = _patches(a), _patches(b)
+    texture = sliced_w2(first - first.mean(2, True), second - second.mean(2, True), 64)
+    colour = sliced_w2(first.mean(2), second.mean(2), 64)
+    return energy_distance(_layout(a), _layout(b)) + (colour + texture) / 2
+
+
+def _layout(x: Tensor) -> Tensor:
+    small = F.adaptive_avg_pool2d(x.mean(1, keepdim=True), LAYOUT).flatten(1)
+    return F.normalize(small - small.mean(1, keepdim=True), eps=1e-3)
 
 
 def _patches(x: Tensor) -> Tensor:
@@ -70,4 +77,4 @@ def _patches(x: Tensor) -> Tensor:
     image, row, column = (
         torch.from_numpy(rng.integers(windows.shape[axis], size=PATCHES)) for axis in (0, 2, 3)
     )
-    return windows[image, :, row, column].flatten(1)
+    return windows[image, :, row, column].flatten(2)

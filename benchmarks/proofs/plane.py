@@ -16,12 +16,13 @@ PAPER = {  # α-DSBM's W2 and path energy
     "8gaussians": (0.292, 15.038),
     "moons_8gaussians": (1.374, 37.626),
 }
-EPSILON = {"moons": 0.55, "scurve": 0.7, "8gaussians": 1, "moons_8gaussians": 4}
+EPSILON = {"moons": 0.55, "scurve": 0.65, "8gaussians": 1, "moons_8gaussians": 4}
 # In the plane the error is the pairs' sampling noise: so a small network, and many fresh pairs.
+STEPS = {"moons": 4000, "scurve": 4000, "8gaussians": 8000, "moons_8gaussians": 4000}
 RECIPE = {
     "net": {"width": 64, "depth": 4},
     "schedule": {"pair_nfe": 50, "reuse": 4, "refresh": 4, "ema_pairs": False},
-    "train": {"steps": 4000, "batch_size": 512, "rate": 8e-3, "ema": 0.998, "device": "cpu"},
+    "train": {"batch_size": 512, "rate": 8e-3, "ema": 0.998, "device": "cpu"},
 }
 
 
@@ -37,7 +38,9 @@ class Outcome:
 def run(pair: str, seed: int) -> Outcome:
     """W2 after 20 steps of the probability flow, and its energy over 100, on fresh samples."""
     data = {"dataset": pair, "scale": "none"}
-    model = asbm.fit(method="dsbm", epsilon=EPSILON[pair], seed=seed, data=data, **RECIPE)
+    model = asbm.fit(
+        method="dsbm", epsilon=EPSILON[pair], seed=seed, steps=STEPS[pair], data=data, **RECIPE
+    )
     rng, settings = np.random.default_rng([seed, 99]), DataSettings.model_validate(data)
     (x, real), (_, other) = (synthetic_pair(settings, 0, SAMPLES, rng) for _ in range(2))
     states = [x, *model.trajectory(x, nfe=100, ode=True)]

@@ -1,13 +1,12 @@
 """Clocks, and fresh processes so that each peak of memory is the measured work's own."""
 
 import multiprocessing
-import os
-import resource
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,7 +14,6 @@ import torch
 from asbm.core.hardware import pick_device
 
 Figures = dict[str, Any]
-_GB = 1e9 if sys.platform == "darwin" else 1e9 / 1024
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -41,20 +39,23 @@ def isolated(work: Callable[..., Figures], *arguments: Any) -> Figures:
 
 def command(*arguments: object) -> Figures:
     """The wall time and peak memory of one ``asbm`` command, start-up included."""
-    began = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "asbm", *map(str, arguments)], stdout=subprocess.DEVNULL
+    program = (
+        "from asbm.cli import main; assert not main(); print(open('/proc/self/status').read())"
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"asbm {arguments} failed")
-    return {"seconds": time.perf_counter() - began, "peak GB": usage.ru_maxrss / _GB}
+    began = time.perf_counter()
+    status = subprocess.check_output(
+        [sys.executable, "-c", program, *map(str, arguments)], text=True
+    )
+    return {"seconds": time.perf_counter() - began} | _peak(status)
+
+
+def _peak(status: str) -> Figures:
+    """From Linux's own record: ``ru_maxrss`` would start at the parent process's peak."""
+    return {"peak GB": int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9}
 
 
 def _with_peak(work: Callable[..., Figures], *arguments: Any) -> Figures:
-    figures = work(*arguments) | {
-        "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _GB
-    }
+    figures = work(*arguments) | _peak(Path("/proc/self/status").read_text())
     if torch.cuda.is_available():
         figures["peak GPU GB"] = torch.cuda.max_memory_allocated() / 1e9
     return figures

@@ -18,7 +18,7 @@ from asbm.evaluation import (
     sliced_w2,
     w2,
 )
-from asbm.evaluation.validation import patch_distance
+from asbm.evaluation.validation import image_distance
 
 SEEDS = st.integers(0, 999)
 
@@ -71,10 +71,13 @@ def test_a_dropped_mode_costs_recall_and_not_precision():
     assert precision_recall(rng.normal(size=(1000, 2)), real) == pytest.approx((1, 0.5), abs=0.05)
 
 
-def test_the_validation_score_sees_blur():
+def test_the_validation_score_sees_blur_and_layout():
     real, other = (
         torch.from_numpy(noise_images(32, (16, 16), seed=s)).permute(0, 3, 1, 2) / 127.5 - 1
         for s in (0, 1)
     )
     blurred = torch.nn.functional.avg_pool2d(other, 3, 1, 1)
-    assert patch_distance(blurred, real) > 4 * patch_distance(other, real)
+    assert image_distance(blurred, real) > 4 * image_distance(other, real)
+    ramp = torch.linspace(-1, 1, 16)
+    floor = image_distance(other + ramp, real + ramp)
+    assert image_distance(other + ramp.flip(0), real + ramp) > 4 * floor
