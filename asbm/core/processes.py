@@ -1,5 +1,6 @@
 """The processes of a ``torchrun`` job. Without torchrun there is one, and nothing is sent."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +32,10 @@ def joined() -> Iterator[None]:
     distributed.init_process_group(backend, timeout=timedelta(hours=2))
     try:
         yield
+        distributed.barrier()
     finally:
+        # A group that DDP's garbage keeps alive has threads that abort the interpreter's exit.
+        gc.collect()
         distributed.destroy_process_group()
 
 

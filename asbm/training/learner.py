@@ -34,9 +34,7 @@ class Learner:
         self.parallel = None
         if processes.count() > 1:
             # A stage leaves a direction, or the critic, unused.
-            self.parallel = DistributedDataParallel(
-                objective, find_unused_parameters=True, broadcast_buffers=False
-            )
+            self.parallel = DistributedDataParallel(objective, find_unused_parameters=True)
 
     def set_rates(self, factor: float, generated: bool) -> None:
         settings = self.settings
