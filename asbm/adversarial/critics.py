@@ -2,7 +2,6 @@
 
 from itertools import pairwise
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -33,10 +32,15 @@ class DownBlock(nn.Module):
 
 
 class ImageCritic(nn.Module):
-    """Residual blocks and a minibatch deviation feature, from (N, 2C, H, W) to (N, 1)."""
+    """Residual blocks and a minibatch deviation feature, from (N, 2C, H, W) to (N, scores).
 
-    def __init__(self, colours: int, widths: tuple[int, ...], patch: int, resolution: int) -> None:
+    A local critic scores each cell of its last level, and so learns from many examples an image.
+    """
+
+    def __init__(self, colours: int, settings: AdversarialSettings, resolution: int) -> None:
         super().__init__()
+        widths, patch = settings.critic_channels, settings.critic_patch
+        self.local = settings.critic_local
         self.multiple = patch << (len(widths) - 1)
         self.conditioning = Conditioning(EMBEDDING, resolution)
         self.stem = nn.Conv2d(2 * colours, widths[0], patch + 2, stride=patch, padding=1)
@@ -52,13 +56,14 @@ class ImageCritic(nn.Module):
         # Taken over the whole batch, not over fixed groups, so that any batch size works.
         spread = ((h - h.mean(0)).float().square().mean(0) + 1e-8).sqrt().mean()
         h = F.leaky_relu(h + self.deviation(spread[None])[:, None, None], SLOPE)
-        return torch.linalg.vecdot(h.mean((2, 3)), self.head(condition))[:, None]
+        scores = (h * self.head(condition)[:, :, None, None]).sum(1).flatten(1)
+        return scores if self.local else scores.mean(1, keepdim=True)
 
 
 def build_critic(settings: AdversarialSettings, net: NetSettings, space: Space, nfe: int) -> TwoWay:
     def build() -> nn.Module:
         if space.is_image:
-            return ImageCritic(space.shape[0], settings.critic_channels, settings.critic_patch, nfe)
+            return ImageCritic(space.shape[0], settings, nfe)
         return MLP(2 * space.shape[0], 1, net.width, net.depth, nfe)
 
     return TwoWay(build, net.shared)

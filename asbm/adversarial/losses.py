@@ -1,4 +1,4 @@
-"""The terms of the adversarial objective. Each returns one value for each row."""
+"""The terms of the adversarial objective. Each returns one value for each row, or each score."""
 
 import torch
 from torch import Tensor
@@ -17,14 +17,20 @@ def generator_loss(real: Tensor, fake: Tensor, relativistic: bool) -> Tensor:
 
 def r1_penalty(scores: Tensor, inputs: Tensor) -> Tensor:
     """Half the squared norm of the critic's gradient at ``inputs``."""
-    (gradient,) = torch.autograd.grad(scores.sum(), inputs, create_graph=True)
+    (gradient,) = torch.autograd.grad(scores.mean(1).sum(), inputs, create_graph=True)
     return gradient.square().flatten(1).sum(1) / 2
 
 
-def energy_score(first: Tensor, second: Tensor, real: Tensor) -> Tensor:
-    """``E|g - y| - E|g - g'| / 2`` from two samples: least when ``g`` has the law of ``y``."""
+def kernel_score(draws: Tensor, real: Tensor, power: float, blur: Tensor | float) -> Tensor:
+    """``E d(g, y) - E d(g, g') / 2`` from ``draws`` (N, K, ...): least when g has the law of y.
 
-    def distance(a: Tensor, b: Tensor) -> Tensor:
-        return ((a - b).square().flatten(1).sum(1) + 1e-8).sqrt()
+    Here ``d(a, b) = (|a - b|^2 + blur)^(power / 2)``, for any power between 0 and 2. Power 1
+    without blur is the energy score.
+    """
+    errors = (draws - real[:, None]).flatten(2)
+    first, second = torch.triu_indices(errors.shape[1], errors.shape[1], 1, device=errors.device)
 
-    return (distance(first, real) + distance(second, real) - distance(first, second)) / 2
+    def distance(gaps: Tensor) -> Tensor:
+        return (gaps.square().sum(2) + blur).pow(power / 2).mean(1)
+
+    return distance(errors) - distance(errors[:, first] - errors[:, second]) / 2

@@ -1,5 +1,8 @@
 """The discrete Markov projection: make each step of the chain look like the pairs' own."""
 
+import math
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -15,6 +18,24 @@ from asbm.nets.predictor import Guess
 from asbm.nets.settings import NetSettings
 
 NOISE = FreshNoise()
+KERNEL_DRAWS, KERNEL_POWER, LEAST_BLUR = 4, 0.5, 0.01
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Bridge states ``x`` at times ``t`` (N,), each with its real end and a generated one."""
+
+    directions: Directions
+    x: Tensor
+    t: Tensor
+    guess: Guess
+    real: Tensor
+    fake: Tensor
+
+    def detached(self, rows: Tensor) -> "Batch":
+        x, t, real, fake = (y.detach()[rows] for y in (self.x, self.t, self.real, self.fake))
+        guess = Guess(self.guess.whitened[rows], self.guess.mean[rows], self.guess.deviation[rows])
+        return Batch(self.directions, x, t, guess, real, fake)
 
 
 class AdversarialObjective(Objective):
@@ -42,27 +63,28 @@ class AdversarialObjective(Objective):
         )
         with torch.set_grad_enabled(trains_generator):
             fake, guess = chain.draw_end(x, t, pairs.directions, NOISE)
+        batch = Batch(pairs.directions, x, t, guess, pairs.end, fake)
         terms: dict[str, Tensor] = {}
         if trains_generator and settings.anchor != "none":
-            terms[settings.anchor] = self._anchor(fake, guess, x, t, pairs)
+            terms[settings.anchor] = self._anchor(batch)
         loss = sum(terms.values(), x.new_zeros(()))
 
         if with_critic:
-            judged = fake.detach().requires_grad_(trains_generator)
-            real_view, fake_view = self._views(pairs.end, judged, guess, x, t)
+            rows = _latest_rows(t, len(pairs.directions), settings.critic_rows)
+            judged = batch.detached(rows)
             trains_critic = moment.turn < settings.critic_steps
             penalised = trains_critic and settings.r1 and moment.step % settings.r1_interval == 0
-            context = guess.whitened if settings.critic_view == "increment" else x
-            real_score, fake_score = (
-                self._score(view, context, t, pairs.directions)
-                for view in (real_view.requires_grad_(bool(penalised)), fake_view)
-            )
-            scores = (real_score, fake_score, settings.loss == "relativistic")
+            judged.fake.requires_grad_(trains_generator)
+            real_view, fake_view = self._views(judged)
+            real_score = self._score(real_view.requires_grad_(bool(penalised)), judged)
+            scores = (real_score, self._score(fake_view, judged), settings.loss == "relativistic")
             if trains_generator:
-                verdict = losses.generator_loss(*scores)
-                (push,) = torch.autograd.grad(verdict.sum(), judged, retain_graph=True)
-                loss = loss + (fake * self._balance(push, loss, fake, moment)).sum()
-                terms["generator"] = verdict.mean()
+                verdict = terms["generator"] = losses.generator_loss(*scores).mean()
+                (push,) = torch.autograd.grad(verdict, judged.fake, retain_graph=True)
+                if settings.anchor != "none":
+                    (pull,) = torch.autograd.grad(loss, fake, retain_graph=True)
+                    push = self._balance(push, pull[rows], moment)
+                loss = loss + (fake[rows] * push).sum()
             if trains_critic:
                 terms["critic"] = losses.critic_loss(*scores).mean()
                 loss = loss + terms["critic"]
@@ -71,24 +93,33 @@ class AdversarialObjective(Objective):
                 loss = loss + settings.r1 * terms["r1"]
         return loss, {name: value.detach() for name, value in terms.items()}
 
-    def _anchor(self, fake: Tensor, guess: Guess, x: Tensor, t: Tensor, pairs: Pairs) -> Tensor:
+    def _anchor(self, batch: Batch) -> Tensor:
         """A loss that needs no critic: fast and stable, but blind to fine detail."""
         if self.settings.anchor == "regression":
-            return (fake - pairs.end).square().mean()
-        other, _ = self.sampler.draw_end(x, t, pairs.directions, NOISE)
-        return losses.energy_score(*(y / guess.deviation for y in (fake, other, pairs.end))).mean()
+            return (batch.fake - batch.real).square().mean()
+        unit = batch.guess.deviation
+        others, power, blur = 1, 1.0, unit.new_full((), 1e-8)
+        if self.settings.anchor == "kernel":
+            # What the step's own noise will hide does not matter.
+            share, variance = self.sampler.bridge.transition(batch.t, self._next(batch.t))
+            hidden = variance / (share.square() * unit.square().flatten(1).mean(1))
+            others, power, blur = KERNEL_DRAWS - 1, KERNEL_POWER, LEAST_BLUR + hidden[:, None]
+        x, t = (part.repeat_interleave(others, dim=0) for part in (batch.x, batch.t))
+        more, _ = self.sampler.draw_end(x, t, batch.directions, NOISE)
+        draws = torch.cat([batch.fake[:, None], more.unflatten(0, (-1, others))], dim=1)
+        return losses.kernel_score(draws / unit[:, None], batch.real / unit, power, blur).mean()
 
-    def _views(
-        self, real: Tensor, fake: Tensor, guess: Guess, x: Tensor, t: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _next(self, t: Tensor) -> Tensor:
+        return (t + 1 / self.sampler.nfe).clamp(max=1)
+
+    def _views(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The real and the fake next state, as the critic sees them.
 
         The increment view is an invertible map of the next state, given ``x``, to unit scale.
         """
-        bridge, t = self.sampler.bridge, per_row(t, x)
-        t_next = (t + 1 / self.sampler.nfe).clamp(max=1)
-        noise = NOISE.like(x)
-        real, fake = (bridge.step(x, end, t, t_next, noise) for end in (real, fake))
+        bridge, x, guess, t = self.sampler.bridge, batch.x, batch.guess, per_row(batch.t, batch.x)
+        t_next, noise = self._next(t), NOISE.like(x)
+        real, fake = (bridge.step(x, end, t, t_next, noise) for end in (batch.real, batch.fake))
         if self.settings.critic_view == "state":
             return real, fake
         share, variance = bridge.transition(t, t_next)
@@ -96,18 +127,15 @@ class AdversarialObjective(Objective):
         scale = ((share * guess.deviation).square() + variance).rsqrt()
         return (real - origin) * scale, (fake - origin) * scale
 
-    def _score(self, view: Tensor, context: Tensor, t: Tensor, directions: Directions) -> Tensor:
-        return self.critic(torch.cat([view, context], dim=1), t, directions)
+    def _score(self, view: Tensor, batch: Batch) -> Tensor:
+        context = batch.guess.whitened if self.settings.critic_view == "increment" else batch.x
+        return self.critic(torch.cat([view, context], dim=1), batch.t, batch.directions)
 
-    def _balance(self, push: Tensor, anchor: Tensor, fake: Tensor, moment: Moment) -> Tensor:
-        """The critic's mean gradient, held to a share of the anchor's that grows with training.
+    def _balance(self, push: Tensor, pull: Tensor, moment: Moment) -> Tensor:
+        """The critic's gradient, held to a share of the anchor's that grows with training.
 
         It is never scaled up: a critic that sees no difference would then add only noise.
         """
-        push = push / len(push)
-        if self.settings.anchor == "none":
-            return push
-        (pull,) = torch.autograd.grad(anchor, fake, retain_graph=True)
         start, (first, last) = self.settings.critic_start, self.settings.critic_share
         share = first * (last / first) ** ((moment.progress - start) / max(1 - start, 1e-9))
         return push * (share * pull.norm() / (push.norm() + 1e-20)).clamp(max=1)
@@ -117,3 +145,13 @@ def _spread_steps(x: Tensor, nfe: int) -> Tensor:
     """A uniformly random step for each row, with every step as common as the batch allows."""
     offset = torch.randint(nfe, (1,), device=x.device)
     return (torch.arange(len(x), device=x.device) + offset) % nfe
+
+
+def _latest_rows(t: Tensor, directions: int, share: float) -> Tensor:
+    """In order, the ``share`` of each direction's rows that lie nearest the end.
+
+    Bridge noise hides the earlier steps' faults from a critic, and mostly from the output too.
+    """
+    times = t.view(directions, -1)
+    latest = times.topk(math.ceil(share * times.shape[1])).indices.sort().values
+    return torch.arange(len(t), device=t.device).view_as(times).gather(1, latest).flatten()

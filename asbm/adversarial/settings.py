@@ -18,7 +18,9 @@ class AdversarialSettings(Section):
         default=(64, 128, 256), min_length=1, max_length=10
     )
     critic_patch: PositiveInt = 2
+    critic_local: bool = False
+    critic_rows: float = Field(default=1, gt=0, le=1)
     critic_view: Literal["state", "increment"] = "state"
-    anchor: Literal["none", "regression", "energy"] = "none"
+    anchor: Literal["none", "regression", "energy", "kernel"] = "none"
     critic_start: Share = 0
     critic_share: tuple[PositiveFloat, PositiveFloat] = (1, 1)

@@ -112,7 +112,8 @@ def train(
 
 def _as_first_resolved(typed: Tree, asked: Config, checkpoint: Tree | None) -> Config | None:
     """The same request keeps the config that it began with, on any device and in any release."""
-    if checkpoint is None or differences(checkpoint["request"], typed):
+    # A run's config.yaml asks for all that it resolved, but lacks the keys of later releases.
+    if checkpoint is None or all(differences(checkpoint[k], typed) for k in ("request", "config")):
         return None
     free = {key: value for key, value in flatten(asked.tree()).items() if key in FREE_KEYS}
     kept = {

@@ -18,38 +18,62 @@ _COMMON = {
         "optimizer": "muon",
         "betas": [0.8, 0.99],
         "warmup_steps": 20,
-        "ema": 0.98,
         "checkpoint_seconds": 60,
     },
-    "asbm": {"loss": "relativistic", "r1_interval": 8, "critic_view": "increment"},
+    "asbm": {"loss": "relativistic", "critic_view": "increment", "critic_rows": 0.25},
 }
 _IMAGES = {
-    "schedule": {"first_steps": 15_000, "coupling": "ot", "reuse": 6, "refresh": 6},
-    "train": {"batch_size": 32, "rate": 8e-3, "critic_rate": 2e-3, "cooldown": 0.6},
+    "schedule": {
+        "first_steps": 8_000,
+        "coupling": "ot",
+        "reuse": 6,
+        "refresh": 6,
+        "calibration": 48,
+        "rehearsal": 0.35,
+    },
+    "train": {"batch_size": 32, "rate": 8e-3, "critic_rate": 2e-3, "cooldown": 0.8, "ema": 0.98},
     "asbm": {
         "latent": 16,
-        "r1": 0.4,
+        "r1": 9,
+        "r1_interval": 4,
         "anchor": "regression",
-        "critic_start": 0.35,
-        "critic_share": [0.3, 0.6],
+        "critic_local": True,
+        "critic_start": 0.25,
+        "critic_share": [0.4, 0.4],
     },
-    "dsbm": {"weighting": "unit"},
 }
 _VECTORS = {
     "schedule": {
-        "first_steps": 2_000,
-        "round_steps": 8_000,
-        "reuse": 4,
+        "first_steps": 1_000,
+        "round_steps": 9_000,
+        "reuse": 2,
         "refresh": 8,
-        "buffer": 2048,
+        "buffer": 1024,
+        "calibration": 128,
     },
-    "train": {"batch_size": 256, "rate": 6e-3, "critic_rate": 1e-3, "cooldown": 0.8},
-    "asbm": {"r1": 0.005, "anchor": "energy"},
-    "dsbm": {"weighting": "unit"},
+    "train": {"batch_size": 512, "rate": 8e-3, "critic_rate": 1e-3, "cooldown": 0.9, "ema": 0.95},
+    "asbm": {"r1": 0.005, "r1_interval": 8, "anchor": "kernel", "critic_start": 0.7},
 }
 # A DSBM pair costs tens of network calls, so each is used more often.
-_DSBM_IMAGES = {"nfe": 30, "schedule": {"pair_nfe": 20, "reuse": 16, "refresh": 16}}
-_DSBM_VECTORS = {"nfe": 100, "schedule": {"reuse": 16, "refresh": 16}}
+_DSBM_IMAGES = {
+    "nfe": 30,
+    "schedule": {"first_steps": 15_000, "pair_nfe": 20, "reuse": 16, "refresh": 16, "rehearsal": 0},
+    "train": {"rate": 1e-2},
+    "dsbm": {"weighting": "remaining"},
+}
+_DSBM_VECTORS = {
+    "nfe": 100,
+    "schedule": {
+        "first_steps": 2_000,
+        "round_steps": 8_000,
+        "reuse": 16,
+        "refresh": 16,
+        "buffer": 2048,
+        "calibration": 0,
+    },
+    "train": {"batch_size": 256, "rate": 6e-3, "cooldown": 0.8, "ema": 0.98},
+    "dsbm": {"weighting": "unit"},
+}
 _ITERATIVE = {
     "net": {"shared": False},
     "schedule": {"first_steps": 6_000, "rounds": 5, "round_steps": 2_000},
@@ -72,6 +96,8 @@ def resolve(request: Tree, space: Space, device: torch.device) -> Config:
         layers.append(_ITERATIVE)
     if request.get("asbm", {}).get("anchor") == "none":
         layers.append({"asbm": {"critic_start": 0}})
+    if request.get("schedule", {}).get("coupling", "ot") != "ot":
+        layers.append({"schedule": {"rehearsal": 0}})  # any other is too far from the bridge
     tree: Tree = {}
     for layer in (*layers, request):
         tree = merge(tree, layer)
@@ -87,9 +113,9 @@ def _sizes(space: Space, device: torch.device) -> Tree:
     levels = min(6, max(1, round(math.log2(side / patch)) - 1))  # down to about 4 x 4 cells
     base = max(64 if large else 32, 16 * math.ceil(space.shape[0] * patch**2 / 12))
     channels = [base * min(level + 1, 4) for level in range(levels)]
-    held = max(32, min(256, HELD_VALUES // math.prod(space.shape)))
+    held = max(32, min(1024, HELD_VALUES // math.prod(space.shape)))
     return {
-        "schedule": {"ot_batch": held, "buffer": held},
+        "schedule": {"ot_batch": held, "buffer": min(held, 256)},
         "net": {
             "channels": channels,
             "patch": patch,
@@ -99,6 +125,6 @@ def _sizes(space: Space, device: torch.device) -> Tree:
         },
         "asbm": {
             "critic_patch": patch,
-            "critic_channels": [base * min(2**n, 8) // 2 for n in range(levels)],
+            "critic_channels": [base * min(2**n, 4) for n in range(max(1, levels - 1))],
         },
     }

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from asbm.core.errors import InputError
 from asbm.core.pairs import BOTH, Direction, Directions
-from asbm.core.settings import Section
+from asbm.core.settings import BelowOne, Section
 
 
 class ScheduleSettings(Section):
@@ -24,6 +24,8 @@ class ScheduleSettings(Section):
     reuse: float = Field(default=1, ge=1)
     refresh: PositiveInt = 1
     buffer: PositiveInt | None = None
+    calibration: NonNegativeInt = Field(default=0, le=1024)
+    rehearsal: BelowOne = 0
 
     @property
     def directions(self) -> Directions:

@@ -1,7 +1,7 @@
 """Batches of real samples, as a pure function of the seed and the batch's number."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from typing import Protocol
@@ -16,6 +16,7 @@ from asbm.core.randomness import derive_seed
 from asbm.core.stages import ScheduleSettings
 
 Batch = tuple[Tensor, ...]
+SURVEY_ROWS, SURVEY_VALUES, SURVEY_BATCHES = 16_384, 10_000_000, 16
 
 
 class Samples(Protocol):
@@ -54,6 +55,13 @@ class Stream:
         if self._pool is None or self._pool[0] != at:
             self._pool = at, self._fetch("coupled", self._couple, *at)
         return tuple(x.split(rows)[number % batches] for x in self._pool[1])
+
+    def survey(self, side: int) -> Iterator[Tensor]:
+        """One domain in equal batches on the host: once through it, or as far as is affordable."""
+        size, values = len(self.domains[side]), self._take(side, "survey", 0, 1).numel()
+        batches = math.ceil(size / max(2, min(SURVEY_ROWS, SURVEY_VALUES // values)))
+        for number in range(min(batches, SURVEY_BATCHES)):
+            yield self._take(side, "survey", number, size // batches)
 
     def _couple(self, number: int, rows: int) -> Batch:
         paired = self.schedule.coupling == "paired"

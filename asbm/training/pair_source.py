@@ -6,14 +6,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from asbm.core import processes
+from asbm.core.calibration import Calibration
 from asbm.core.couplings import ReplayBuffer
 from asbm.core.method import Sampler
 from asbm.core.pairs import Direction, Pairs
 from asbm.core.randomness import FreshNoise
 from asbm.core.stages import ScheduleSettings, Stage
 from asbm.data.stream import Stream
+
+MEMORY_IN_BUFFERS = 2
 
 
 @dataclass
@@ -31,6 +35,7 @@ class PairSource:
     teacher: Sampler | None = None
     frozen: Sampler | None = field(default=None, init=False)
     buffers: dict[Direction, ReplayBuffer] = field(default_factory=dict, init=False)
+    calibrations: dict[Direction, Calibration] = field(default_factory=dict, init=False)
 
     def begin(self, stage: Stage) -> None:
         """Forget the last stage's pairs."""
@@ -40,28 +45,30 @@ class PairSource:
         # A round must see one fixed coupling, even when the network in training is its maker.
         own_maker = self.schedule.kind == "iterative" and self.schedule.forward_only
         self.frozen = copy.deepcopy(self.maker) if stage.generated and own_maker else None
+        axes = self.schedule.calibration * (stage.generated and not self.schedule.forward_only)
+        self.calibrations = {
+            d: Calibration(self.stream.survey(d), axes) for d in stage.directions if axes
+        }
 
     def draw(self, stage: Stage, number: int) -> Pairs:
         """The run's ``number``-th batch."""
-        rows = self._rows(stage)
-        if stage.generated or self.teacher:
-            if number % self.schedule.refresh == 0 or not all(self.buffers.values()):
-                self._generate(stage, number // self.schedule.refresh)
-            sides = [self.buffers[direction].sample(rows) for direction in stage.directions]
-        elif self.schedule.coupling == "reference":  # so each direction learns to denoise its end
-            ends = [self.stream.single(d.opposite, number, rows) for d in stage.directions]
-            sides = [(end + self.epsilon**0.5 * FreshNoise().like(end), end) for end in ends]
+        replayed = stage.generated or self.teacher is not None
+        if replayed and (number % self.schedule.refresh == 0 or not all(self.buffers.values())):
+            self._generate(stage, number // self.schedule.refresh)
+        rehearsed, after = (int(self.schedule.rehearsal * n) for n in (number, number + 1))
+        if not replayed:
+            sides = self._initial(stage, number)
+        elif stage.generated and after > rehearsed:
+            sides = self._initial(stage, rehearsed)
         else:
-            parts = [
-                x.split(rows) for x in self.stream.coupled(number, rows * len(stage.directions))
-            ]
-            sides = [(parts[d][i], parts[d.opposite][i]) for i, d in enumerate(stage.directions)]
+            sides = [self.buffers[d].sample(self._rows(stage)) for d in stage.directions]
         return Pairs(stage.directions, *map(torch.cat, zip(*sides, strict=True)))
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "buffers": [(buffer.added, buffer.ring) for buffer in self.buffers.values()],
             "frozen": self.frozen.state_dict() if self.frozen else None,
+            "moments": [calibration.made for calibration in self.calibrations.values()],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -71,6 +78,19 @@ class PairSource:
             # Only the first process's pairs are saved. The others make new ones.
             if added and processes.rank() == 0 and ring.shape[1] == buffer.capacity:
                 buffer.added, buffer.ring = added, ring.to(self.stream.device, copy=True)
+        if self.calibrations and processes.rank() == 0:
+            for calibration, moments in zip(
+                self.calibrations.values(), state["moments"], strict=True
+            ):
+                calibration.made = [x.cpu().clone() for x in moments]
+
+    def _initial(self, stage: Stage, number: int) -> list[tuple[Tensor, ...]]:
+        rows = self._rows(stage)
+        if self.schedule.coupling == "reference":  # so each direction learns to denoise its end
+            ends = [self.stream.single(d.opposite, number, rows) for d in stage.directions]
+            return [(end + self.epsilon**0.5 * FreshNoise().like(end), end) for end in ends]
+        parts = [x.split(rows) for x in self.stream.coupled(number, rows * len(stage.directions))]
+        return [(parts[d][i], parts[d.opposite][i]) for i, d in enumerate(stage.directions)]
 
     def _rows(self, stage: Stage) -> int:
         return math.ceil(self.batch_size / (len(stage.directions) * processes.count()))
@@ -97,4 +117,9 @@ class PairSource:
         maker.train(was_training)
         members = [real, made] if own else [made, real] if rival is None else [made, real, rival]
         for i, direction in enumerate(stage.directions):
-            self.buffers[direction].add(*(x[i * rows : (i + 1) * rows] for x in members))
+            buffer = self.buffers[direction]
+            start, end, *rivals = (x[i * rows : (i + 1) * rows] for x in members)
+            if calibration := self.calibrations.get(direction):
+                calibration.observe(start, rows / (MEMORY_IN_BUFFERS * buffer.capacity))
+                start, *rivals = map(calibration, (start, *rivals))
+            buffer.add(start, end, *rivals)

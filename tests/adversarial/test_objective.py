@@ -1,13 +1,15 @@
 import pytest
 import torch
+from scipy.stats import norm
 from torch.nn import functional as F
 
 from asbm.adversarial import losses
 from asbm.adversarial.chain import Chain
+from asbm.adversarial.critics import ImageCritic
 from asbm.adversarial.objective import AdversarialObjective
 from asbm.adversarial.settings import AdversarialSettings
 from asbm.core.method import Moment, Space
-from asbm.core.pairs import Direction, Pairs
+from asbm.core.pairs import BOTH, Direction, Pairs
 from asbm.core.randomness import FreshNoise
 from asbm.nets.settings import NetSettings
 
@@ -71,11 +73,35 @@ def test_each_turn_trains_whom_it_should(settings, expected):
     assert trained == expected
 
 
-def test_the_energy_score_is_least_at_the_true_spread():
+@pytest.mark.parametrize(("power", "blur"), [(1, 0), (0.5, 0.01), (0.5, 2)])
+def test_a_kernel_score_is_least_at_the_true_spread(power, blur):
     torch.manual_seed(0)
-    first, second, real = torch.randn(3, 100_000, 1)
+    draws, real = torch.randn(100_000, 4, 1), torch.randn(100_000, 1)
     scores = {
-        s: float(losses.energy_score(s * first, s * second, real).mean()) for s in (0, 0.7, 1, 1.4)
+        s: float(losses.kernel_score(s * draws, real, power, blur).mean()) for s in (0, 0.8, 1, 1.2)
     }
     assert min(scores, key=scores.get) == 1
-    assert scores[1] == pytest.approx(torch.pi**-0.5, abs=0.01)
+    # At the truth, both terms are means of d over N(0, 2).
+    half = norm(scale=2**0.5).expect(lambda gap: (gap**2 + blur) ** (power / 2)) / 2
+    assert scores[1] == pytest.approx(half, abs=0.01)
+
+
+def test_a_critic_of_a_quarter_of_the_rows_sees_each_directions_last_step():
+    objective, pairs = build(critic_rows=0.25, anchor="kernel")
+    seen = []
+    objective.critic.nets[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[1:]))
+    for _ in range(8):
+        objective(Pairs(BOTH, pairs.start, pairs.end), Moment(0, 0, 0.5))
+    assert [(t.tolist(), d.tolist()) for t, d in seen] == [([0.75, 0.75], [0, 1])] * 16
+
+
+def test_a_local_critics_scores_average_to_the_whole_images():
+    x, t, direction = torch.randn(4, 6, 16, 16), torch.rand(4), torch.zeros(4)
+    local, whole = (
+        ImageCritic(3, AdversarialSettings(critic_channels=(8, 8), critic_local=is_local), 4)
+        for is_local in (True, False)
+    )
+    whole.load_state_dict(local.state_dict())
+    scores = local(x, t, direction)
+    assert scores.shape == (4, 16) and scores.std(1).min() > 0
+    torch.testing.assert_close(scores.mean(1, keepdim=True), whole(x, t, direction))

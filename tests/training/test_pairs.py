@@ -53,6 +53,24 @@ def test_pairs_are_made_only_as_often_as_reuse_needs():
     assert used == 4 * source.maker.made
 
 
+def test_rehearsal_takes_its_share_of_batches_from_the_first_coupling():
+    source, stages = source_for(coupling="ot", rehearsal=0.25)
+    source.begin(stages[1])
+    gaps = [(p.end - p.start).abs().max() for p in (source.draw(stages[1], n) for n in range(12))]
+    assert gaps == [0.5, 0.5, 0.5, 100] * 3
+
+
+def test_calibration_moves_generated_starts_onto_their_domain_and_leaves_the_ends_real():
+    source, stages = source_for(calibration=4, refresh=2)
+    source.begin(stages[1])
+    batches = [source.draw(stages[1], number) for number in range(60)][-2:]
+    for direction, (starts, ends) in enumerate(((SOURCE, TARGET), (TARGET, SOURCE))):
+        start, end = source.buffers[direction].ring
+        torch.testing.assert_close(start.sort(0).values, starts, atol=0.02, rtol=0)
+        assert torch.equal(end.sort(0).values, ends)
+    assert all((p.end - p.start).abs().sub(100).abs().max() < 0.02 for p in batches)
+
+
 @pytest.mark.parametrize(
     ("coupling", "matched"), [("paired", True), ("ot", True), ("independent", False)]
 )

@@ -1,0 +1,73 @@
+"""Holding generated samples to the mean and covariance of the real ones."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+MOST_STRETCH = 1.25
+"""Real moments that rest on a few outliers must not distort all the other samples."""
+RIDGE = 1e-4
+ROWS_PER_AXIS = 4
+
+
+def principal_subspace(sample: Tensor, axes: int) -> Tensor:
+    """An orthonormal basis (values, at most ``axes``) of where ``sample`` varies most."""
+    rows = (sample - sample.mean(0)).flatten(1)
+    basis = rows[: min(axes, max(1, len(rows) // ROWS_PER_AXIS))].T
+    for _ in range(4):  # subspace iteration, begun from samples so that it draws no random numbers
+        basis = torch.linalg.qr(rows.T @ (rows @ basis)).Q
+    return basis
+
+
+class Calibration:
+    """The least affine change that gives generated samples one domain's first two moments.
+
+    Each direction learns from starts that the other has made. A small error in their law is thus
+    taught back, and grows round after round. The change stops that, and is the identity once the
+    law is right, so the bridge remains the fixed point. Covariance is matched along the
+    domain's ``axes`` principal axes.
+    """
+
+    def __init__(self, real: Iterator[Tensor], axes: int) -> None:
+        """``real`` yields equally large batches of the domain."""
+        first = next(real)
+        self.origin, self.basis = first.flatten(1).mean(0), principal_subspace(first, axes)
+        moments = [self._moments(first), *map(self._moments, real)]
+        self.real = [torch.stack(parts).mean(0) for parts in zip(*moments, strict=True)]
+        self.made = list(self.real)
+
+    def observe(self, made: Tensor, weight: float) -> None:
+        """Move the generated samples' running moments a share ``weight`` toward this batch's."""
+        pairs = zip(self.made, self._moments(made), strict=True)
+        self.made = [old.lerp(new, weight) for old, new in pairs]
+
+    def __call__(self, made: Tensor) -> Tensor:
+        stretch = _transport(self._covariance(*self.made), self._covariance(*self.real))
+        rows, basis = made.flatten(1).cpu(), self.basis
+        inside = (rows - self.origin - self.made[0]) @ basis
+        change = (inside @ stretch.float() - inside) @ basis.T + self.real[0] - self.made[0]
+        return made + change.view(made.shape).to(made.device)
+
+    def _moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """About ``origin``, so that a large mean costs no digits."""
+        rows = x.flatten(1).cpu() - self.origin
+        inside = rows @ self.basis
+        return rows.mean(0), inside.T @ inside / len(rows)
+
+    def _covariance(self, mean: Tensor, square: Tensor) -> Tensor:
+        inside = (mean @ self.basis).double()
+        ridge = RIDGE * float(self.real[1].diagonal().mean()) + 1e-12
+        return square.double() - inside.outer(inside) + ridge * torch.eye(len(square))
+
+
+def _transport(start: Tensor, end: Tensor) -> Tensor:
+    """The optimal map between Gaussians of these covariances, ``E^½ (E^½ S E^½)^-½ E^½``."""
+    root = _power(end, 0.5)
+    values, vectors = torch.linalg.eigh(root @ _power(root @ start @ root, -0.5) @ root)
+    return (vectors * values.clamp(1 / MOST_STRETCH, MOST_STRETCH)) @ vectors.T
+
+
+def _power(matrix: Tensor, exponent: float) -> Tensor:
+    values, vectors = torch.linalg.eigh(matrix)
+    return (vectors * values.clamp(min=1e-30) ** exponent) @ vectors.T
