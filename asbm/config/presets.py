@@ -74,6 +74,7 @@ _DSBM_VECTORS = {
     "train": {"batch_size": 256, "rate": 6e-3, "cooldown": 0.8, "ema": 0.98},
     "dsbm": {"weighting": "unit"},
 }
+_CRITIC_ALONE = {"asbm": {"critic_start": 0, "critic_rows": 1, "critic_local": False}}
 _ITERATIVE = {
     "net": {"shared": False},
     "schedule": {"first_steps": 6_000, "rounds": 5, "round_steps": 2_000},
@@ -95,7 +96,7 @@ def resolve(request: Tree, space: Space, device: torch.device) -> Config:
     if asked.schedule.kind == "iterative":
         layers.append(_ITERATIVE)
     if request.get("asbm", {}).get("anchor") == "none":
-        layers.append({"asbm": {"critic_start": 0}})
+        layers.append(_CRITIC_ALONE)
     if request.get("schedule", {}).get("coupling", "ot") != "ot":
         layers.append({"schedule": {"rehearsal": 0}})  # any other is too far from the bridge
     tree: Tree = {}

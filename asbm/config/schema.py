@@ -51,6 +51,8 @@ class Config(Section):
         no_anchor = self.preset == "none" or "anchor" in self.asbm.model_fields_set
         if self.asbm.critic_start and self.asbm.anchor == "none" and no_anchor:
             raise ValueError("asbm.critic_start needs an asbm.anchor to learn from until then")
+        if self.asbm.critic_rows < 1 and self.asbm.anchor == "none" and no_anchor:
+            raise ValueError("asbm.critic_rows below 1 needs an asbm.anchor for the other rows")
         two_way_online = self.schedule.kind == "online" and not self.schedule.forward_only
         if self.dsbm.consistency and not (two_way_online and self.epsilon):
             raise ValueError("dsbm.consistency needs a two-way online schedule and epsilon above 0")

@@ -90,6 +90,12 @@ def extensions_section(pool: Executor, out: Path) -> str:
     return table(["20 core-seconds each", "covariance", "variance", "steps"], rows)
 
 
+def trades_section(pool: Executor, out: Path) -> str:
+    runs = zip(gaussians.TRADES, pool.map(gaussians.follow, gaussians.TRADES.values()), strict=True)
+    rows = [[name, f"{run[-1].covariance:.4f}", f"{run[-1].variance:.4f}"] for name, run in runs]
+    return table(["image default", "covariance", "variance"], rows)
+
+
 def plane_section(pool: Executor, out: Path) -> str:
     running = {pair: [pool.submit(plane.run, pair, seed) for seed in SEEDS] for pair in plane.PAPER}
     figure, rows = Figure((15, 3.8), layout="constrained"), []
@@ -120,6 +126,7 @@ def main() -> None:
         "gaussian": gaussian_section,
         "full": full_section,
         "extensions": extensions_section,
+        "trades": trades_section,
         "plane": plane_section,
     }
     parser = argparse.ArgumentParser(description=__doc__)

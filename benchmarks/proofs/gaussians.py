@@ -66,6 +66,19 @@ DRIFT = {
     "forward and backward": _unit_gaussians(8, 2, _NOISY),
     "forward only": _unit_gaussians(8, 2, _NOISY | {"schedule.forward_only": True}),
 }
+# The two image defaults that move the fixed point, on Table 5's pair, from minibatch OT.
+_FROM_OT = _rounds(300, 1, 900) | {"schedule.coupling": "ot", "train.batch_size": 256}
+_REGRESSION = {"asbm.anchor": "regression", "asbm.critic_share": [0.4, 0.4]}
+_REHEARSAL = {"schedule.rehearsal": 0.35, "schedule.ot_batch": 1024}
+TRADES = {
+    name: _unit_gaussians(50, 0.25, _FROM_OT | changes)
+    for name, changes in {
+        "neither": {},
+        "rehearsal": _REHEARSAL,
+        "regression": _REGRESSION,
+        "both": _REGRESSION | _REHEARSAL,
+    }.items()
+}
 EXTENSIONS = {
     "α-DSBM": {},
     "with the consistency loss": {"dsbm": {"consistency": 1}},

@@ -106,3 +106,20 @@ def test_every_shipped_config_trains_when_narrowed(name, downloads, tmp_path, mo
     assert model.card.steps == 4 and model.card.config["epsilon"] == float(
         read_config(name).get("epsilon", 1)
     )
+
+
+def test_without_an_anchor_the_critic_teaches_every_step_from_the_start():
+    space, device = Space((3, 32, 32), True), torch.device("cpu")
+    alone = resolve({"asbm": {"anchor": "none"}}, space, device).asbm
+    assert (alone.critic_rows, alone.critic_start) == (1, 0)
+    with pytest.raises(asbm.InputError, match="for the other rows"):
+        resolve({"asbm": {"anchor": "none", "critic_rows": 0.5}}, space, device)
+
+
+@pytest.mark.parametrize(
+    ("coupling", "rehearsed"), [("ot", True), ("independent", False), ("paired", False)]
+)
+def test_only_optimal_transport_pairs_are_rehearsed_unasked(coupling, rehearsed):
+    request = {"schedule": {"coupling": coupling}}
+    config = resolve(request, Space((3, 32, 32), True), torch.device("cpu"))
+    assert bool(config.schedule.rehearsal) == rehearsed

@@ -1,23 +1,26 @@
-"""Do the defaults' shortcuts cost quality? Train without each, for the same time, and score."""
+"""What does each image default buy? Train without it, for the same time, and score."""
 
 import argparse
 import multiprocessing
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import torch
 
 import asbm
 from asbm.core.hardware import pick_device, pick_dtype
 
-SEEDS = (0, 1)
 # For images of about 32 px.
-VARIANTS = {
+VARIANTS: dict[str, dict[str, Any]] = {
     "defaults": {},
-    "no patch stem": {"net": {"patch": 1, "channels": [32, 32, 64, 96]}},
-    "full-resolution critic": {"asbm": {"critic_patch": 1, "critic_channels": [32, 64, 96, 96]}},
-    "fresh pairs every step": {"schedule": {"reuse": 1, "refresh": 1, "buffer": None}},
+    "no-calibration": {"schedule": {"calibration": 0}},
+    "no-rehearsal": {"schedule": {"rehearsal": 0}},
+    "no-critic": {"asbm": {"critic_start": 1}},
+    "whole-image-critic": {"asbm": {"critic_local": False, "critic_rows": 1}},
+    "no-patch-stem": {"net": {"patch": 1, "channels": [32, 32, 64, 96]}},
+    "fresh-pairs": {"schedule": {"reuse": 1, "refresh": 1, "buffer": None}},
 }
 if pick_dtype(pick_device()) != torch.float32:
     VARIANTS["fp32"] = {"train": {"precision": "fp32"}}
@@ -38,12 +41,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with trainA, trainB, testA and testB")
     parser.add_argument("--minutes", type=float, default=1, help="for each run, on one core")
+    parser.add_argument("--only", choices=VARIANTS, nargs="+", default=list(VARIANTS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     options = parser.parse_args()
     workers = None if pick_device().type == "cpu" else 1
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,)) as pool:
         jobs = [
-            pool.submit(score, options.data, options.minutes, v, s) for v in VARIANTS for s in SEEDS
+            pool.submit(score, options.data, options.minutes, variant, seed)
+            for variant in options.only
+            for seed in options.seeds
         ]
         for job in jobs:
             print(job.result(), flush=True)
