@@ -43,7 +43,10 @@ class Calibration:
         self.made = [old.lerp(new, weight) for old, new in pairs]
 
     def __call__(self, made: Tensor) -> Tensor:
-        stretch = _transport(self._covariance(*self.made), self._covariance(*self.real))
+        covariance = self._covariance(*self.made)
+        if not covariance.isfinite().all():  # the loop notices a diverged model, and goes back
+            return made
+        stretch = _transport(covariance, self._covariance(*self.real))
         rows, basis = made.flatten(1).cpu(), self.basis
         inside = (rows - self.origin - self.made[0]) @ basis
         change = (inside @ stretch.float() - inside) @ basis.T + self.real[0] - self.made[0]
