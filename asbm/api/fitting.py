@@ -91,7 +91,8 @@ def train(
     domains = prepare_data(settled or validate(request), device, given)
     if isinstance(domains.scaling, ImageScaling) and not domains.scaling.tiled:
         request = merge(request, {"data.image_size": asked.data.image_size or domains.scaling.size})
-    config = settled or resolve(request, domains.scaling.space, device)
+    samples = min(map(len, domains.train))
+    config = settled or resolve(request, domains.scaling.space, device, samples)
     header = {"config": config.tree(), "request": typed, "data": domains.fingerprint}
     with folder.locked(), torch.random.fork_rng([device] if device.type == "cuda" else []):
         checkpoint = folder.read_checkpoint()
@@ -102,6 +103,11 @@ def train(
                 return
             log.info("Resuming %s from step %d.", out, checkpoint["position"]["step"])
         log.info("%s", "\n".join(domains.findings))
+        if config.train.minutes and config.train.step_limit:
+            log.info(
+                "Training ends by step %d (train.step_limit): longer, and a small set is copied.",
+                config.train.step_limit,
+            )
         trainer = build_trainer(config, domains, device, folder, header, monitored)
         if checkpoint is None:
             take_weights(config, domains.scaling, trainer.learner)

@@ -10,6 +10,7 @@ from asbm.core.method import Space
 
 LONGEST_SIDE = {"cpu": 128, "mps": 128, "cuda": 256}
 HELD_VALUES = 1 << 26
+SMALL_SET, STEPS_PER_IMAGE = 1000, 2
 
 _COMMON = {
     "net": {"shared": True},
@@ -81,8 +82,11 @@ _ITERATIVE = {
 }
 
 
-def resolve(request: Tree, space: Space, device: torch.device) -> Config:
-    """Fill in a request: from the tuned defaults, or with ``preset: none`` from the schema's."""
+def resolve(request: Tree, space: Space, device: torch.device, samples: int = SMALL_SET) -> Config:
+    """Fill in a request: from the tuned defaults, or with ``preset: none`` from the schema's.
+
+    ``samples`` is the size of the smaller training set.
+    """
     asked = validate(request)
     if asked.preset == "none":
         return asked
@@ -99,6 +103,9 @@ def resolve(request: Tree, space: Space, device: torch.device) -> Config:
         layers.append(_CRITIC_ALONE)
     if request.get("schedule", {}).get("coupling", "ot") != "ot":
         layers.append({"schedule": {"rehearsal": 0}})  # any other is too far from the bridge
+    if space.is_image and samples < SMALL_SET and not asked.data.crop:
+        # Any longer, and the network starts to return its training images.
+        layers.append({"train": {"step_limit": STEPS_PER_IMAGE * samples}})
     tree: Tree = {}
     for layer in (*layers, request):
         tree = merge(tree, layer)

@@ -49,4 +49,6 @@ class Budget:
         """In the schedule's own steps, which a budget of minutes stretches to fit."""
         if self.settings.minutes is None:
             return position.step
-        return self.bounds[-1] * position.seconds / (60 * self.settings.minutes)
+        limit = self.settings.step_limit
+        by_steps = position.step / limit if limit else 0
+        return self.bounds[-1] * max(position.seconds / (60 * self.settings.minutes), by_steps)

@@ -96,7 +96,7 @@ class Trainer:
             if not (must_save or stage_over or now - logged >= LOG_SECONDS):
                 continue
 
-            # Only here does the host wait for the device.
+            # Reading these makes the host wait for the device.
             figures = {name: float(torch.stack(values).mean()) for name, values in history.items()}
             history.clear()
             if processes.largest(not self.learner.is_healthy(sum(figures.values())))[0]:

@@ -11,6 +11,7 @@ from asbm.core.settings import BelowOne, Section, Share
 class TrainSettings(Section):
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
+    step_limit: PositiveInt | None = None
     batch_size: PositiveInt = 64
     accumulate: PositiveInt = 1
     optimizer: Literal["adam", "muon", "sgd"] = "adam"

@@ -89,3 +89,9 @@ def test_a_gpus_model_translates_alike_on_the_cpu(method, precision, compiled, t
     model = tiny_fit(x, x, 12, method=method, nfe=4, train=train, out=tmp_path)
     on_cpu = asbm.load(tmp_path, "cpu", "fp32").translate(x)
     assert np.abs(model.translate(x).astype(int) - on_cpu).max() <= 8
+
+
+def test_a_small_set_of_images_ends_a_budget_of_minutes_early_but_not_one_of_steps():
+    images = np.random.default_rng(0).integers(256, size=(2, 6, 8, 8, 3), dtype=np.uint8)
+    assert asbm.fit(*images, minutes=60).card.steps == 12
+    assert asbm.fit(*images, steps=15).card.steps == 15
