@@ -1,9 +1,7 @@
 """What does each image default buy? Train without it, for the same time, and score."""
 
 import argparse
-import multiprocessing
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ import torch
 
 import asbm
 from asbm.core.hardware import pick_device, pick_dtype
+from benchmarks.workers import one_core_each
 
 # For images of about 32 px.
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -45,8 +44,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     options = parser.parse_args()
     workers = None if pick_device().type == "cpu" else 1
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,)) as pool:
+    with one_core_each(workers) as pool:
         jobs = [
             pool.submit(score, options.data, options.minutes, variant, seed)
             for variant in options.only

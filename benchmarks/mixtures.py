@@ -1,14 +1,12 @@
 """Train on mixtures whose bridge is known exactly, and report the conditional error, cBW2-UVP."""
 
 import argparse
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-import torch
 
 import asbm
 from asbm.evaluation import MixturePair, cbw2_uvp
+from benchmarks.workers import one_core_each
 
 ROWS = 200_000
 
@@ -30,8 +28,7 @@ def main() -> None:
     parser.add_argument("--dimensions", type=int, nargs="+", default=[2, 16, 64, 128])
     parser.add_argument("--draws", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(None, context, torch.set_num_threads, (1,)) as pool:
+    with one_core_each() as pool:
         jobs = [
             pool.submit(score, MixturePair(d, options.epsilon, draw), options.nfe, options.minutes)
             for d in options.dimensions

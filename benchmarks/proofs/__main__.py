@@ -1,17 +1,16 @@
 """Rerun the tables of docs/proofs.md, and draw its two figures."""
 
 import argparse
-import multiprocessing
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 
 from asbm.evaluation import gaussian_bridge
 from benchmarks.proofs import gaussians, plane
+from benchmarks.workers import one_core_each
 
 SEEDS = (0, 1, 2)
 
@@ -134,9 +133,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results/proofs"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    # Networks this small gain more from a process on each core than from threads.
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(None, context, torch.set_num_threads, (1,)) as pool:
+    with one_core_each() as pool:
         for name in options.only:
             text = sections[name](pool, options.out)
             (options.out / f"{name}.md").write_text(text, encoding="utf-8")
