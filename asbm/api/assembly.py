@@ -98,7 +98,7 @@ def build_trainer(
         )
         write_model(path, sampler, card)
 
-    stream = Stream(domains.train, config.schedule, config.seed, device)
+    stream = Stream(domains.train, config.schedule, config.epsilon, config.seed, device)
     maker = learner.average if config.schedule.ema_pairs else objective.sampler
     teacher = load_teacher(config, domains.scaling, device)
     pairs = PairSource(stream, config.schedule, settings.batch_size, maker, config.epsilon, teacher)

@@ -91,8 +91,7 @@ def train(
     domains = prepare_data(settled or validate(request), device, given)
     if isinstance(domains.scaling, ImageScaling) and not domains.scaling.tiled:
         request = merge(request, {"data.image_size": asked.data.image_size or domains.scaling.size})
-    samples = min(map(len, domains.train))
-    config = settled or resolve(request, domains.scaling.space, device, samples)
+    config = settled or resolve(request, domains.scaling.space, device, domains.train)
     header = {"config": config.tree(), "request": typed, "data": domains.fingerprint}
     with folder.locked(), torch.random.fork_rng([device] if device.type == "cuda" else []):
         checkpoint = folder.read_checkpoint()

@@ -5,12 +5,16 @@ import math
 import torch
 
 from asbm.config.reading import merge
-from asbm.config.schema import Config, Tree, validate
+from asbm.config.schema import Config, StartSettings, Tree, validate
+from asbm.core.couplings import plan_noise
 from asbm.core.method import Space
+from asbm.data.domains import first_of
+from asbm.data.stream import Samples
 
 LONGEST_SIDE = {"cpu": 128, "mps": 128, "cuda": 256}
 HELD_VALUES = 1 << 26
 SMALL_SET, STEPS_PER_IMAGE = 1000, 2
+PLAN_ROWS, MOST_PLAN_NOISE, FEW_COLUMNS = 1024, 0.05, 8
 
 _COMMON = {
     "net": {"shared": True},
@@ -55,6 +59,11 @@ _VECTORS = {
     "train": {"batch_size": 512, "rate": 8e-3, "critic_rate": 1e-3, "cooldown": 0.9, "ema": 0.95},
     "asbm": {"r1": 0.005, "r1_interval": 8, "anchor": "kernel", "critic_start": 0.7},
 }
+# Where a minibatch's entropic plan is already the bridge, generated pairs could only add error.
+_STEADY_PLAN = {
+    "schedule": {"coupling": "entropic", "ot_batch": PLAN_ROWS, "rounds": 0},
+    "train": {"rate": 1.6e-2, "betas": [0.95, 0.99], "cooldown_power": 2},
+}
 # A DSBM pair costs tens of network calls, so each is used more often.
 _DSBM_IMAGES = {
     "nfe": 30,
@@ -82,14 +91,17 @@ _ITERATIVE = {
 }
 
 
-def resolve(request: Tree, space: Space, device: torch.device, samples: int = SMALL_SET) -> Config:
+def resolve(
+    request: Tree, space: Space, device: torch.device, sets: tuple[Samples, Samples] | None = None
+) -> Config:
     """Fill in a request: from the tuned defaults, or with ``preset: none`` from the schema's.
 
-    ``samples`` is the size of the smaller training set.
+    Some defaults look at the training ``sets``.
     """
     asked = validate(request)
     if asked.preset == "none":
         return asked
+    samples = min(map(len, sets)) if sets else SMALL_SET
     layers: list[Tree] = [
         _COMMON,
         _IMAGES if space.is_image else _VECTORS,
@@ -106,10 +118,23 @@ def resolve(request: Tree, space: Space, device: torch.device, samples: int = SM
     if space.is_image and samples < SMALL_SET and not asked.data.crop:
         # Any longer, and the network starts to return its training images.
         layers.append({"train": {"step_limit": STEPS_PER_IMAGE * samples}})
+    pairs_are_open = not request.get("schedule") and asked.start == StartSettings()
+    vector_asbm = asked.method == "asbm" and not space.is_image
+    if sets and vector_asbm and pairs_are_open and _plan_is_steady(sets, asked.epsilon):
+        layers.append(_STEADY_PLAN)
+        if space.shape[0] <= FEW_COLUMNS:  # sharp borders between modes want depth, and many steps
+            layers.append({"net": {"width": 64, "depth": 5}})
     tree: Tree = {}
     for layer in (*layers, request):
         tree = merge(tree, layer)
     return validate(tree)
+
+
+def _plan_is_steady(sets: tuple[Samples, Samples], epsilon: float) -> bool:
+    if not epsilon or min(map(len, sets)) < 2 * PLAN_ROWS:
+        return False
+    sources, target = first_of(sets[0], 2 * PLAN_ROWS), first_of(sets[1], PLAN_ROWS)
+    return plan_noise(sources, target, epsilon) < MOST_PLAN_NOISE
 
 
 def _sizes(space: Space, device: torch.device) -> Tree:

@@ -48,6 +48,8 @@ class Config(Section):
                 "an iterative schedule needs net.shared=false: one network would forget "
                 "each direction while it learns the other"
             )
+        if self.schedule.coupling == "entropic" and not self.epsilon:
+            raise ValueError("schedule.coupling=entropic needs epsilon above 0; at 0 it is ot")
         no_anchor = self.preset == "none" or "anchor" in self.asbm.model_fields_set
         if self.asbm.critic_start and self.asbm.anchor == "none" and no_anchor:
             raise ValueError("asbm.critic_start needs an asbm.anchor to learn from until then")

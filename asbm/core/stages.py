@@ -13,7 +13,7 @@ from asbm.core.settings import BelowOne, Section
 
 class ScheduleSettings(Section):
     kind: Literal["online", "iterative"] = "online"
-    coupling: Literal["independent", "ot", "paired", "reference"] = "independent"
+    coupling: Literal["independent", "ot", "entropic", "paired", "reference"] = "independent"
     ot_batch: PositiveInt | None = Field(default=None, le=8192)
     first_steps: NonNegativeInt = 10_000
     rounds: NonNegativeInt = Field(default=1, le=10_000)

@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from asbm.core import processes
-from asbm.core.couplings import optimal_partners
-from asbm.core.randomness import derive_seed
+from asbm.core.couplings import entropic_plan, optimal_partners
+from asbm.core.randomness import derive_seed, generator_for
 from asbm.core.stages import ScheduleSettings
 
 Batch = tuple[Tensor, ...]
 SURVEY_ROWS, SURVEY_VALUES, SURVEY_BATCHES = 16_384, 10_000_000, 16
+DRAWS_PER_ROW = 4
 
 
 class Samples(Protocol):
@@ -33,9 +34,11 @@ class Stream:
         self,
         domains: tuple[Samples, Samples],
         schedule: ScheduleSettings,
+        epsilon: float,
         seed: int,
         device: torch.device,
     ) -> None:
+        self.epsilon = epsilon
         self.domains, self.schedule, self.seed, self.device = domains, schedule, seed, device
         self._worker = ThreadPoolExecutor(1) if device.type == "cuda" else None
         self._ahead: dict[str, tuple[tuple[int, int], Future[Batch]]] = {}
@@ -48,12 +51,15 @@ class Stream:
 
     def coupled(self, number: int, rows: int) -> Batch:
         """Source and target samples, paired row by row as the initial coupling says."""
-        batches = 1
-        if self.schedule.coupling == "ot" and self.schedule.ot_batch:
-            batches = math.ceil(self.schedule.ot_batch / rows)  # one assignment serves several
+        batches, pooled = 1, self.schedule.ot_batch or rows  # one plan serves several batches
+        if self.schedule.coupling == "ot":
+            batches = math.ceil(pooled / rows)
+        elif self.schedule.coupling == "entropic":
+            batches = math.ceil(DRAWS_PER_ROW * pooled / rows)
         at = (number // batches, rows * batches)
         if self._pool is None or self._pool[0] != at:
-            self._pool = at, self._fetch("coupled", self._couple, *at)
+            make = self._draw_from_plan if self.schedule.coupling == "entropic" else self._couple
+            self._pool = at, self._fetch("coupled", make, *at)
         return tuple(x.split(rows)[number % batches] for x in self._pool[1])
 
     def survey(self, side: int) -> Iterator[Tensor]:
@@ -72,6 +78,14 @@ class Stream:
         if self.schedule.coupling == "ot":
             target = target[optimal_partners(source, target)]
         return source, target
+
+    def _draw_from_plan(self, number: int, rows: int) -> Batch:
+        size = self.schedule.ot_batch or math.ceil(rows / DRAWS_PER_ROW)
+        source, target = (self._take(side, f"coupled {side}", number, size) for side in (0, 1))
+        generator = generator_for(self.seed, "partners", processes.rank(), number)
+        plan = entropic_plan(source, target, self.epsilon)
+        partners = plan.multinomial(math.ceil(rows / size), replacement=True, generator=generator)
+        return source[torch.arange(rows) % size], target[partners.T.flatten()[:rows]]
 
     def _take(self, side: int, name: str, number: int, rows: int) -> Tensor:
         size = len(self.domains[side])

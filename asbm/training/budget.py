@@ -43,7 +43,8 @@ class Budget:
         if not self.settings.cooldown:
             return warm
         spent = self.stage_progress(position) if self.iterative else self.progress(position)
-        return warm * min(1, (1 - spent) / self.settings.cooldown)
+        left = min(1, (1 - spent) / self.settings.cooldown)
+        return warm * left**self.settings.cooldown_power
 
     def _spent(self, position: Position) -> float:
         """In the schedule's own steps, which a budget of minutes stretches to fit."""

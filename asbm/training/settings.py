@@ -21,6 +21,7 @@ class TrainSettings(Section):
     betas: tuple[BelowOne, BelowOne] = (0.9, 0.999)
     warmup_steps: NonNegativeInt = 0
     cooldown: Share = 0
+    cooldown_power: PositiveFloat = 1
     clip: PositiveFloat | None = None
     reset_optimizer: bool = False
     ema: BelowOne = 0.999

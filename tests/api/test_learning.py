@@ -44,6 +44,14 @@ def test_each_algorithm_learns_the_plan_both_ways(method, schedule):
         assert found[2] == pytest.approx(variance, rel=0.12)
 
 
+def test_the_defaults_learn_a_small_table_in_one_projection():
+    x = np.random.default_rng(0).normal(size=(20_000, 2))
+    model = asbm.fit(x, 3 - 2 * x, steps=150, scale="none", net={"width": 32, "depth": 2})
+    assert model.card.config["schedule"]["rounds"] == 0
+    assert moments(model) == pytest.approx((EXACT, 3, 4), rel=0.07)
+    assert moments(model, backward=True) == pytest.approx((EXACT, 0, 1), abs=0.1)
+
+
 def test_bridge_matching_alone_keeps_the_marginal_and_misses_the_plan():
     covariance, _, variance = moments(fit("dsbm", {"first_steps": 300, "rounds": 0}))
     assert covariance < 0.75 * EXACT

@@ -12,6 +12,7 @@ from asbm.config.presets import resolve
 from asbm.config.reading import merge, parse_overrides, read_config, shipped_configs
 from asbm.config.schema import validate
 from asbm.core.method import Space
+from asbm.data.table_domains import Rows
 
 
 def from_text(tmp_path, text, *overrides):
@@ -123,3 +124,21 @@ def test_only_optimal_transport_pairs_are_rehearsed_unasked(coupling, rehearsed)
     request = {"schedule": {"coupling": coupling}}
     config = resolve(request, Space((3, 32, 32), True), torch.device("cpu"))
     assert bool(config.schedule.rehearsal) == rehearsed
+
+
+@pytest.mark.parametrize(
+    ("asked", "rows", "generated"),
+    [
+        ({}, 3000, False),
+        ({}, 500, True),
+        ({"epsilon": 0.01}, 3000, True),
+        ({"method": "dsbm"}, 3000, True),
+        ({"schedule": {"round_steps": 5}}, 3000, True),
+        ({"start": {"pairs": "earlier"}}, 3000, True),
+    ],
+    ids=str,
+)
+def test_a_table_needs_no_generated_pairs_only_where_its_plan_is_steady(asked, rows, generated):
+    sets = tuple(map(Rows, torch.randn(2, rows, 3, generator=torch.Generator().manual_seed(0))))
+    config = resolve(asked, Space((3,)), torch.device("cpu"), sets)
+    assert bool(config.schedule.rounds) == generated

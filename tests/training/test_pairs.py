@@ -29,7 +29,7 @@ class Marker(Sampler):
 
 def source_for(**settings):
     schedule = ScheduleSettings(**settings)
-    stream = Stream((Rows(SOURCE), Rows(TARGET)), schedule, 0, torch.device("cpu"))
+    stream = Stream((Rows(SOURCE), Rows(TARGET)), schedule, 1, 0, torch.device("cpu"))
     return PairSource(stream, schedule, 10, Marker(), 1), plan_stages(schedule)
 
 
@@ -91,3 +91,16 @@ def test_muon_approximates_the_polar_factor():
     u, _, vh = torch.linalg.svd(matrices, full_matrices=False)
     aligned = u.mT @ orthogonalise(matrices) @ vh.mT
     torch.testing.assert_close(aligned, torch.eye(16).expand(2, -1, -1), atol=0.35, rtol=0)
+
+
+@pytest.mark.parametrize(("ot_batch", "rows"), [(512, 100), (512, 3000), (None, 2001)])
+def test_entropic_pairs_follow_the_gaussian_bridge(ot_batch, rows):
+    source, target = torch.randn(2, 20_000, 1, generator=torch.Generator().manual_seed(0))
+    schedule = ScheduleSettings(coupling="entropic", ot_batch=ot_batch)
+    stream = Stream((Rows(source), Rows(3 + 2 * target)), schedule, 1, 0, torch.device("cpu"))
+    batches = [torch.cat(stream.coupled(n, rows), 1) for n in range(60_000 // rows)]
+    assert {len(batch) for batch in batches} == {rows}
+    cross = (17**0.5 - 1) / 2
+    expected = torch.tensor([[1, cross], [cross, 4]])
+    torch.testing.assert_close(torch.cat(batches).T.cov(), expected, rtol=0.05, atol=0)
+    assert torch.equal(torch.cat(stream.coupled(1, rows), 1), batches[1])
