@@ -1,4 +1,4 @@
-"""Ways to pair samples: by optimal transport, plain or entropic, and from a buffer of generated pairs."""
+"""Ways to pair samples: by plain or entropic optimal transport, and from a replay buffer."""
 
 import torch
 from scipy.optimize import linear_sum_assignment
