@@ -50,6 +50,7 @@ def test_a_later_budget_replaces_an_earlier_one(tmp_path):
         ("- a", "not a config"),
         ("seed: &a [1]\nnfe: *a", "alias"),
         ("{net: {shared: true}, schedule: {kind: iterative}}", "net.shared=false"),
+        ("{epsilon: 0, schedule: {coupling: entropic}}", "at 0 it is ot"),
     ],
 )
 def test_a_bad_config_names_the_cause(tmp_path, text, cause):
