@@ -6,7 +6,7 @@ import torch
 
 from asbm.config.reading import merge
 from asbm.config.schema import Config, StartSettings, Tree, validate
-from asbm.core.couplings import plan_noise
+from asbm.core.couplings import entropic_plan, plan_noise
 from asbm.core.method import Space
 from asbm.data.domains import first_of
 from asbm.data.stream import Samples
@@ -14,7 +14,7 @@ from asbm.data.stream import Samples
 LONGEST_SIDE = {"cpu": 128, "mps": 128, "cuda": 256}
 HELD_VALUES = 1 << 26
 SMALL_SET, STEPS_PER_IMAGE = 1000, 2
-PLAN_ROWS, MOST_PLAN_NOISE, FEW_COLUMNS = 1024, 0.05, 8
+PLAN_ROWS, MOST_PLAN_NOISE, MOST_IMBALANCE, FEW_COLUMNS = 1024, 0.05, 0.05, 8
 
 _COMMON = {
     "net": {"shared": True},
@@ -59,9 +59,12 @@ _VECTORS = {
     "train": {"batch_size": 512, "rate": 8e-3, "critic_rate": 1e-3, "cooldown": 0.9, "ema": 0.95},
     "asbm": {"r1": 0.005, "r1_interval": 8, "anchor": "kernel", "critic_start": 0.7},
 }
+# On generated pairs alone, large modes gain mass round after round, most at a small epsilon.
+_REHEARSED_OT = {"schedule": {"coupling": "ot", "rehearsal": 0.2}}
+_ENTROPIC = {"schedule": {"coupling": "entropic", "ot_batch": PLAN_ROWS}}
 # Where a minibatch's entropic plan is already the bridge, generated pairs could only add error.
 _STEADY_PLAN = {
-    "schedule": {"coupling": "entropic", "ot_batch": PLAN_ROWS, "rounds": 0},
+    "schedule": {"rounds": 0},
     "train": {"rate": 1.6e-2, "betas": [0.95, 0.99], "cooldown_power": 2},
 }
 # A DSBM pair costs tens of network calls, so each is used more often.
@@ -118,23 +121,39 @@ def resolve(
     if space.is_image and samples < SMALL_SET and not asked.data.crop:
         # Any longer, and the network starts to return its training images.
         layers.append({"train": {"step_limit": STEPS_PER_IMAGE * samples}})
-    pairs_are_open = not request.get("schedule") and asked.start == StartSettings()
-    vector_asbm = asked.method == "asbm" and not space.is_image
-    if sets and vector_asbm and pairs_are_open and _plan_is_steady(sets, asked.epsilon):
-        layers.append(_STEADY_PLAN)
-        if space.shape[0] <= FEW_COLUMNS:  # sharp borders between modes want depth, and many steps
-            layers.append({"net": {"width": 64, "depth": 5}})
+    if sets and asked.method == "asbm" and not space.is_image:
+        layers += _table_pairs(request, asked, sets)
     tree: Tree = {}
     for layer in (*layers, request):
         tree = merge(tree, layer)
     return validate(tree)
 
 
-def _plan_is_steady(sets: tuple[Samples, Samples], epsilon: float) -> bool:
-    if not epsilon or min(map(len, sets)) < 2 * PLAN_ROWS:
+def _table_pairs(request: Tree, asked: Config, sets: tuple[Samples, Samples]) -> list[Tree]:
+    """How far online ASBM leans on minibatch plans, unless the request chooses its own pairs."""
+    schedule = request.get("schedule", {})
+    two_way_online = asked.schedule.kind == "online" and not asked.schedule.forward_only
+    if "coupling" in schedule or asked.start != StartSettings() or not two_way_online:
+        return []
+    fewest = min(map(len, sets))
+    rows = min(PLAN_ROWS, fewest)
+    sources, target = first_of(sets[0], 2 * rows), first_of(sets[1], rows)
+    if not _plan_is_solvable(sources[:rows], target, asked.epsilon):
+        return [_REHEARSED_OT]
+    checkable = not schedule and fewest >= 2 * PLAN_ROWS
+    if not (checkable and plan_noise(sources, target, asked.epsilon) < MOST_PLAN_NOISE):
+        return [_REHEARSED_OT, _ENTROPIC]
+    # Sharp borders between modes want depth, and many steps.
+    deep = {"net": {"width": 64, "depth": 5}} if target.shape[1] <= FEW_COLUMNS else {}
+    return [_ENTROPIC, _STEADY_PLAN, deep]
+
+
+def _plan_is_solvable(source: torch.Tensor, target: torch.Tensor, epsilon: float) -> bool:
+    """Sinkhorn stops short where epsilon is tiny beside the distances, but there OT is as good."""
+    if not epsilon:
         return False
-    sources, target = first_of(sets[0], 2 * PLAN_ROWS), first_of(sets[1], PLAN_ROWS)
-    return plan_noise(sources, target, epsilon) < MOST_PLAN_NOISE
+    uses = entropic_plan(source, target, epsilon).sum(0)
+    return float((uses - 1).abs().mean()) < MOST_IMBALANCE
 
 
 def _sizes(space: Space, device: torch.device) -> Tree:

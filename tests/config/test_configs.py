@@ -128,18 +128,24 @@ def test_only_optimal_transport_pairs_are_rehearsed_unasked(coupling, rehearsed)
 
 
 @pytest.mark.parametrize(
-    ("asked", "rows", "generated"),
+    ("asked", "rows", "coupling", "generated", "rehearsed"),
     [
-        ({}, 3000, False),
-        ({}, 500, True),
-        ({"epsilon": 0.01}, 3000, True),
-        ({"method": "dsbm"}, 3000, True),
-        ({"schedule": {"round_steps": 5}}, 3000, True),
-        ({"start": {"pairs": "earlier"}}, 3000, True),
+        ({}, 3000, "entropic", False, False),
+        ({}, 500, "entropic", True, True),
+        ({"schedule": {"round_steps": 5}}, 3000, "entropic", True, True),
+        ({"epsilon": 0.001}, 3000, "ot", True, True),
+        ({"epsilon": 0}, 3000, "ot", True, True),
+        ({"schedule": {"coupling": "independent"}}, 3000, "independent", True, False),
+        ({"schedule": {"kind": "iterative"}}, 3000, "independent", True, False),
+        ({"method": "dsbm"}, 3000, "independent", True, False),
+        ({"start": {"pairs": "earlier"}}, 3000, "independent", True, False),
     ],
     ids=str,
 )
-def test_a_table_needs_no_generated_pairs_only_where_its_plan_is_steady(asked, rows, generated):
+def test_a_table_leans_on_minibatch_plans_as_far_as_they_can_be_trusted(
+    asked, rows, coupling, generated, rehearsed
+):
     sets = tuple(map(Rows, torch.randn(2, rows, 3, generator=torch.Generator().manual_seed(0))))
-    config = resolve(asked, Space((3,)), torch.device("cpu"), sets)
-    assert bool(config.schedule.rounds) == generated
+    schedule = resolve(asked, Space((3,)), torch.device("cpu"), sets).schedule
+    assert schedule.coupling == coupling
+    assert (bool(schedule.rounds), bool(schedule.rehearsal)) == (generated, rehearsed)
