@@ -73,7 +73,7 @@ class Program(nn.Module):
         self.eval()
 
     def forward(self, x: Tensor, noise: Tensor) -> Tensor:
-        x = (x - self.centre_in) * torch.where(self.radius_in > 0, 1 / self.radius_in, 0)
+        x = (x - self.centre_in) * torch.where(self.radius_in != 0, 1 / self.radius_in, 0)
         y = self.sampler(x.expand(-1, *self.space.shape), self.route, GivenNoise(noise), self.nfe)
         y = y.mean(1, keepdim=True) if len(self.centre_out) < y.shape[1] else y
         return self.centre_out + self.radius_out * (y.clamp(-1, 1) if self.space.bounded else y)
@@ -135,7 +135,7 @@ def _units(scaling: ImageScaling | TableScaling, side: int) -> tuple[np.ndarray,
 def _error(program: Program, run: Runner, rows: int) -> float:
     """Relative to each output's own magnitude, where that is above 1."""
     inputs = program.example(rows)
-    magnitude = (program.centre_out.abs() + program.radius_out).clamp(min=1)
+    magnitude = (program.centre_out.abs() + program.radius_out.abs()).clamp(min=1)
     return float(((run(*inputs) - program(*inputs)) / magnitude).abs().max())
 
 

@@ -27,7 +27,9 @@ if pick_dtype(pick_device()) != torch.float32:
 
 def score(data: Path, minutes: float, variant: str, seed: int) -> str:
     with tempfile.TemporaryDirectory() as run:
-        model = asbm.fit(data, minutes=minutes, seed=seed, out=run, **VARIANTS[variant])
+        model = asbm.fit(
+            data, minutes=minutes, seed=seed, out=run, config="reshape", **VARIANTS[variant]
+        )
         rows = asbm.evaluate(
             run, run, features="resnet18", lpips="none", seeds=1, limit=500, nfe=()
         ).rows

@@ -1,6 +1,7 @@
 # Online ASBM on CelebA: one generator for both directions, on 2 x 2 patches.
 # Keys that are left out take the tuned defaults.
 method: asbm
+recipe: reshape
 epsilon: 1
 nfe: 4
 data: {dataset: celeba, root: data/celeba, attribute: Male, image_size: 128, flip: true}

@@ -4,10 +4,13 @@ import hypothesis
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
+import timm
 import torch
 from support import noise_images, save_folder, stir, tiny_fit
 
 from asbm.cli import main
+from asbm.restyle import features
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -20,6 +23,16 @@ torch.cpu._is_avx512_bf16_supported = lambda: False  # so that all CPUs give the
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["ASBM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def seeded_features(tmp_path_factory):
+    """The restyle critic's network gets seeded weights, so that nothing is downloaded."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        weights = timm.create_model(features.ARCHITECTURE).state_dict()
+    safetensors.torch.save_file(weights, path := tmp_path_factory.mktemp("vit") / features.FILE)
+    features._download = lambda: path
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.torch
 import torch
 from PIL import Image
+from scipy import ndimage
 
 import asbm
 from asbm.config.reading import merge
@@ -29,6 +30,27 @@ def tiny_fit(source, target, steps=4, **settings):
 
 def noise_images(count, size=(8, 8), channels=3, seed=0, dtype=np.uint8, top=256):
     return np.random.default_rng(seed).integers(top, size=(count, *size, channels)).astype(dtype)
+
+
+def scenes(count, size=(32, 32), channels=3, seed=0):
+    """Pictures with edges, shading and fine texture, whose channels are correlated."""
+    rng = np.random.default_rng(seed)
+
+    def field(sigma, channels):
+        x = rng.normal(size=(count, *size, channels))
+        x = ndimage.gaussian_filter(x, (0, sigma, sigma, 0), mode="wrap")
+        return x / x.std()
+
+    x = 28 * np.sign(field(2, 1)) + 25 * field(3, 1) + 12 * field(3, channels) + 6 * field(0.7, 1)
+    return (128 + x).clip(0, 255).astype(np.uint8)
+
+
+def blobs(count, size=(32, 32), seed=0):
+    """A few bright objects on a dark ground."""
+    rng = np.random.default_rng(seed)
+    x = ndimage.gaussian_filter(rng.normal(size=(count, *size, 1)), (0, 2, 2, 0), mode="wrap")
+    x = (x / x.std((1, 2), keepdims=True) - 1).clip(0, 0.5)
+    return (20 + 400 * x + rng.normal(0, 2, x.shape)).clip(0, 240).astype(np.uint8)
 
 
 def save_folder(folder, images, suffix=".png"):

@@ -1,12 +1,14 @@
 """Putting the parts of a run together from its config."""
 
 import logging
+import time
 from pathlib import Path
 
 import torch
 
-from asbm.api.starting import load_teacher
-from asbm.config.families import FAMILIES
+from asbm.api.starting import load_teacher, take_weights
+from asbm.api.surveying import survey
+from asbm.config.families import family_of
 from asbm.config.presets import LONGEST_SIDE
 from asbm.config.reading import merge
 from asbm.config.schema import Config, StartSettings, Tree
@@ -18,13 +20,17 @@ from asbm.data.image_domains import image_domains
 from asbm.data.images import Images
 from asbm.data.inputs import Data
 from asbm.data.settings import LOCATIONS
-from asbm.data.splits import find_splits
+from asbm.data.splits import Split, find_splits
 from asbm.data.stream import Stream
 from asbm.data.table_domains import table_domains
-from asbm.evaluation.validation import Validator
+from asbm.evaluation.validation import RestyleValidator, Validator
+from asbm.nets.local import LocalNet
 from asbm.nets.predictor import Preconditioner
 from asbm.nets.two_way import place
 from asbm.nets.unet import UNet
+from asbm.restyle.features import Transformer
+from asbm.restyle.objective import RestyleObjective
+from asbm.restyle.sampler import Restyler
 from asbm.training.budget import Budget, Position
 from asbm.training.learner import Learner
 from asbm.training.loop import Trainer
@@ -37,11 +43,14 @@ log = logging.getLogger("asbm")
 MOMENT_VALUES = 20_000_000
 
 
+def open_splits(config: Config, given: tuple[Data, Data] | None = None) -> tuple[Split, Split]:
+    return find_splits(config.data, config.epsilon, config.schedule.coupling == "paired", given)
+
+
 def prepare_data(
-    config: Config, device: torch.device, given: tuple[Data, Data] | None = None
+    config: Config, device: torch.device, splits: tuple[Split, Split] | None = None
 ) -> Domains:
-    paired = config.schedule.coupling == "paired"
-    splits = find_splits(config.data, config.epsilon, paired, given)
+    paired, splits = config.schedule.coupling == "paired", splits or open_splits(config)
     if isinstance(splits[0].pool, Images):
         return image_domains(splits, config.data, paired, LONGEST_SIDE[device.type])
     return table_domains(splits, config.data)
@@ -54,8 +63,10 @@ def build_trainer(
     folder: RunFolder,
     header: Tree,
     monitored: bool,
+    fresh: bool = True,
 ) -> Trainer:
-    space, family, settings = domains.scaling.space, FAMILIES[config.method], config.train
+    """A trainer that is not ``fresh`` is left to be filled from a checkpoint."""
+    space, family, settings = domains.scaling.space, family_of(config), config.train
     tune(device)
     reseed(torch.device("cpu"), config.seed, "weights")
     objective = family.objective(config, family.sampler(config, space))
@@ -68,15 +79,30 @@ def build_trainer(
     )
     dtype = pick_dtype(device, precision)
     place(objective, space.shape, device, dtype)
-    learner = Learner(objective, settings, device, fp16=dtype == torch.float16)
+    if fresh:
+        take_weights(config, domains.scaling, objective.sampler)
+    restyle, schedule, position = config.recipe == "restyle", config.schedule, Position()
+    validator: Validator | None = None
+    if isinstance(objective, RestyleObjective):
+        schedule = schedule.model_copy(update={"first_steps": 0})
+        if config.restyle.features:
+            objective.transformer = Transformer(config.restyle.weights, device, dtype)
+        began = time.monotonic()
+        if fresh:
+            survey(config, domains, objective)
+        position.seconds = time.monotonic() - began
+        validator = RestyleValidator(domains, device)
+    elif monitored:
+        validator = Validator(domains, schedule.directions, config.nfe, device)
+    learner = Learner(objective, settings, device, dtype)
     if settings.compile:  # never the critic: R1's double backward fails through a compiled graph
         for part in (*objective.sampler.modules(), *learner.average.modules()):
-            if isinstance(part, UNet):
+            if isinstance(part, UNet | LocalNet):
                 part.compile(dynamic=False)
     size = sum(weight.numel() for weight in learner.weights)
     log.info(
         "%s %s: %s parameters, on %s in %s",
-        config.schedule.kind,
+        "restyle" if restyle else schedule.kind,
         config.method,
         f"{size:,}",
         device,
@@ -87,31 +113,27 @@ def build_trainer(
         config.tree(),
         {"data": dict.fromkeys(LOCATIONS), "start": dict.fromkeys(StartSettings.model_fields)},
     )
+    shareable["restyle"]["weights"] = None
 
-    def publish(sampler: Sampler, position: Position, path: Path) -> None:
+    def publish(sampler: Sampler, position: Position, path: Path, verdict: str | None) -> None:
         card = Card(
             config=shareable,
             scaling=domains.scaling,
             data=domains.fingerprint,
             steps=position.step,
             seconds=position.seconds,
+            verdict=verdict,
         )
         write_model(path, sampler, card)
 
-    stream = Stream(domains.train, config.schedule, config.epsilon, config.seed, device)
-    maker = learner.average if config.schedule.ema_pairs else objective.sampler
-    teacher = load_teacher(config, domains.scaling, device)
-    pairs = PairSource(stream, config.schedule, settings.batch_size, maker, config.epsilon, teacher)
-    validator = (
-        Validator(domains, config.schedule.directions, config.nfe, device) if monitored else None
+    stream = Stream(domains.train, schedule, config.epsilon, config.seed, device)
+    maker = learner.average if schedule.ema_pairs else objective.sampler
+    teacher = None if restyle else load_teacher(config, domains.scaling, device)
+    pairs = PairSource(
+        stream, schedule, settings.batch_size, maker, config.epsilon, teacher, objective.makes_pairs
     )
+    start = learner.average.at_start if isinstance(learner.average, Restyler) else None
+    budget = Budget(schedule, settings)
     return Trainer(
-        learner,
-        pairs,
-        Budget(config.schedule, settings),
-        folder,
-        config.seed,
-        header,
-        validator,
-        publish,
+        learner, pairs, budget, folder, config.seed, header, validator, publish, start, position
     )

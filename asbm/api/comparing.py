@@ -15,17 +15,23 @@ from asbm.data.images import Images
 from asbm.evaluation.networks import feature_network, perceptual_distance
 
 ALGORITHMS: dict[str, Tree] = {
-    "asbm": {"method": "asbm", "schedule": {"kind": "iterative"}},
-    "online-asbm": {"method": "asbm"},
-    "dsbm": {"method": "dsbm", "schedule": {"kind": "iterative"}},
-    "alpha-dsbm": {"method": "dsbm"},
+    "asbm": {"method": "asbm", "recipe": "reshape", "schedule": {"kind": "iterative"}},
+    "online-asbm": {"method": "asbm", "recipe": "reshape"},
+    "dsbm": {"method": "dsbm", "recipe": "reshape", "schedule": {"kind": "iterative"}},
+    "alpha-dsbm": {"method": "dsbm", "recipe": "reshape"},
 }
 
 
 def compare(configs: list[str], common: Tree, out: Path, scoring: dict[str, Any]) -> None:
     """``configs`` take the place of the four algorithms. ``common`` is laid over each."""
-    entrants = {Path(name).stem: read_config(name) for name in configs} or ALGORITHMS
+    restyle = common.get("recipe") == "restyle"  # which has no iterative schedule
+    entrants = {Path(name).stem: read_config(name) for name in configs} or {
+        name: tree for name, tree in ALGORITHMS.items() if not (restyle and "schedule" in tree)
+    }
     requests = {name: merge(tree, common) for name, tree in entrants.items()}
+    for request in requests.values():
+        if validate(request).method == "asbm":
+            request.pop("dsbm", None)
     checked = [validate(request) for request in requests.values()]
     if configs and len(entrants) < len(configs):
         raise InputError("Two configs have the same name, which is also their run's.")

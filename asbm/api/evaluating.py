@@ -30,6 +30,7 @@ from asbm.evaluation.networks import feature_network, perceptual_distance
 from asbm.evaluation.report import write_report
 from asbm.evaluation.results import Results
 from asbm.evaluation.table_bench import TableBench
+from asbm.evaluation.verdict import verdicts
 from asbm.training.run_folder import RunFolder
 from asbm.translator.model import Model, PathLike
 
@@ -114,12 +115,16 @@ def evaluate(
     if models:
         facts["translated in"] = ", ".join(sorted({str(model.dtype) for model in models.values()}))
     curves = {name: _validation_curve(path) for name, path in zip(models, paths, strict=True)}
-    results = Results(facts, bench.quality, bench.rows(models, foreign, seeds, list(nfe)), curves)
+    rows = bench.rows(models, foreign, seeds, list(nfe))
+    results = Results(facts, bench.quality, rows, curves, verdicts(rows, bench.quality))
     if processes.rank() == 0:
         able = {
             d: {name: m for name, m in models.items() if d in directions_of(m)} for d in Direction
         }
-        galleries = {d.name.lower(): bench.gallery(able[d], d) for d in Direction if able[d]}
+        made = {d: {name: data for name, way, data in foreign if way == d} for d in Direction}
+        galleries = {
+            d.name.lower(): bench.gallery(able[d], made[d], d) for d in BOTH if able[d] or made[d]
+        }
         tables = write_report(results, galleries, Path(out).expanduser())
         log.info("\n%sOpen %s.", tables, Path(out) / "report.html")
     return results
@@ -145,10 +150,10 @@ def _common_scaling(
     if len({(model.scaling.kind, model.scaling.space.shape[0]) for model in models}) > 1:
         raise InputError("These models work on different kinds of data.")
     images = [model.scaling for model in models if isinstance(model.scaling, ImageScaling)]
-    if len({scaling.tiled for scaling in images}) > 1:
-        raise InputError("Models trained on crops and on resized images cannot share one table.")
     if not all(scaling.bounded for scaling in images):
         raise InputError("Images trained with data.scale=none have no range to be scored on.")
+    if images:  # full resolution if any has it, so that no loss of detail is hidden
+        return max(images, key=lambda scaling: scaling.tiled).upright()
     if models:
         return models[0].scaling
     settings = DataSettings(validation=0)

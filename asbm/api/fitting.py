@@ -9,20 +9,23 @@ from typing import Any
 
 import torch
 
-from asbm.api.assembly import build_trainer, prepare_data
+from asbm.api.assembly import build_trainer, open_splits, prepare_data
 from asbm.api.loading import load
-from asbm.api.starting import inherited, take_weights
+from asbm.api.starting import inherited
 from asbm.config.changes import FREE_KEYS, differences
 from asbm.config.presets import resolve
 from asbm.config.reading import merge, read_config
+from asbm.config.recipes import choose_recipe, refuse_unused_keys
 from asbm.config.schema import Config, Tree, flatten, validate
 from asbm.core import processes
 from asbm.core.errors import InputError
 from asbm.core.hardware import pick_device
 from asbm.data.inputs import Data
 from asbm.data.scaling import ImageScaling
+from asbm.training.loop import ONLY_THE_START
 from asbm.training.run_folder import RunFolder
 from asbm.translator.model import Model, PathLike
+from asbm.translator.model_file import read_model
 
 log = logging.getLogger("asbm")
 
@@ -86,9 +89,12 @@ def train(
             )
     typed = {key: value for key, value in flatten(asked.tree()).items() if key in flatten(request)}
     settled = _as_first_resolved(typed, asked, folder.read_checkpoint())
+    request = request if settled else merge(inherited(asked), request)
+    splits, choices = open_splits(settled or validate(request), given), []
     if settled is None:
-        request = merge(inherited(asked), request)
-    domains = prepare_data(settled or validate(request), device, given)
+        request, choices = choose_recipe(request, splits)
+        refuse_unused_keys(validate(request))
+    domains = prepare_data(settled or validate(request), device, splits)
     if isinstance(domains.scaling, ImageScaling) and not domains.scaling.tiled:
         request = merge(request, {"data.image_size": asked.data.image_size or domains.scaling.size})
     config = settled or resolve(request, domains.scaling.space, device, domains.train)
@@ -101,18 +107,23 @@ def train(
                 log.info("%s is already finished, and is left as it is.", out)
                 return
             log.info("Resuming %s from step %d.", out, checkpoint["position"]["step"])
-        log.info("%s", "\n".join(domains.findings))
+        log.info("%s", "\n".join(domains.findings + choices))
+        if config.recipe == "restyle" and "epsilon" not in flatten(request) and not settled:
+            log.info("Epsilon is %g, from the data. At 1 to 10, samples vary.", config.epsilon)
         if config.train.minutes and config.train.step_limit:
             log.info(
                 "Training ends by step %d (train.step_limit): longer, and a small set is copied.",
                 config.train.step_limit,
             )
-        trainer = build_trainer(config, domains, device, folder, header, monitored)
-        if checkpoint is None:
-            take_weights(config, domains.scaling, trainer.learner)
+        trainer = build_trainer(config, domains, device, folder, header, monitored, not checkpoint)
         trainer.run(checkpoint)
         processes.wait_for_all()
     log.info("Finished %s after %s steps.", folder.model, f"{trainer.position.step:,}")
+    _, card = read_model(folder.model)
+    if card.steps != trainer.position.step and card.verdict != ONLY_THE_START:
+        log.warning("The last weights scored worse than the start. Step %d is kept.", card.steps)
+    if card.verdict:
+        log.info("Verdict: %s", card.verdict)
 
 
 def _as_first_resolved(typed: Tree, asked: Config, checkpoint: Tree | None) -> Config | None:

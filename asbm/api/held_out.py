@@ -30,7 +30,7 @@ def shared_config(paths: list[Path]) -> Config:
             "Without a run's config.yaml, name held-out data with --source and --target."
         )
     configs = [validate(read_config(file)) for file in files]
-    free = {"image_size", "crop", "flip", "scale"}
+    free = {"image_size", "crop", "flip", "invert", "scale"}
     held_out = {
         (
             c.data.model_dump_json(exclude=free),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from asbm.config.families import FAMILIES
+from asbm.config.families import family_of
 from asbm.config.schema import validate
 from asbm.core.errors import InputError
 from asbm.core.hardware import Precision, pick_device
@@ -17,7 +17,7 @@ def load(path: PathLike, device: str = "auto", precision: Precision = "auto") ->
     weights, card = read_model(Path(path).expanduser())
     config = validate(card.config)
     with torch.device("meta"):  # nothing is allocated on the header's word alone
-        sampler = FAMILIES[config.method].sampler(config, card.scaling.space)
+        sampler = family_of(config).sampler(config, card.scaling.space)
     try:
         sampler.load_state_dict(weights, assign=True)
     except RuntimeError:

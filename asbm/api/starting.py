@@ -3,13 +3,12 @@
 import torch
 
 from asbm.api.loading import load
-from asbm.config.schema import Config, Tree
+from asbm.config.schema import Config, Tree, validate
 from asbm.core.errors import InputError
 from asbm.core.method import Sampler
 from asbm.core.pairs import Direction
 from asbm.data.scaling import ImageScaling, TableScaling
 from asbm.nets.predictor import Predictor
-from asbm.training.learner import Learner
 from asbm.translator.model_file import read_model
 
 
@@ -22,9 +21,15 @@ def inherited(asked: Config) -> Tree:
         return {}
     _, card = read_model(earlier)
     tree: Tree = {"epsilon": card.config["epsilon"], "data.scale": card.config["data"]["scale"]}
+    config = validate(card.config)
+    tree |= {"recipe": config.recipe, "data.invert": config.data.invert}
     if isinstance(card.scaling, ImageScaling) and not (asked.data.crop or asked.data.image_size):
         size = card.scaling.size
         tree |= {"data.crop": size[0]} if card.scaling.tiled else {"data.image_size": size}
+    if config.recipe == "restyle":
+        tree |= {"net": card.config["net"], "restyle.cell": config.restyle.cell}
+        tree |= {"restyle.features": config.restyle.features}
+        return tree | ({"method": config.method, "nfe": config.nfe} if parent else {})
     if parent:
         tree |= {key: card.config[key] for key in ("method", "nfe", "net")}
         tree |= {"asbm.latent": card.config["asbm"]["latent"], "schedule.first_steps": 0}
@@ -34,14 +39,15 @@ def inherited(asked: Config) -> Tree:
     return tree | ({"net.shared": False} if start.denoisers else {})
 
 
-def take_weights(config: Config, scaling: ImageScaling | TableScaling, learner: Learner) -> None:
+def take_weights(config: Config, scaling: ImageScaling | TableScaling, sampler: Sampler) -> None:
     """Fill a new run's sampler from ``start.weights`` or ``start.denoisers``, if either is set."""
-    sampler = learner.objective.sampler
+    # Both families restyle with one network, so an earlier model's weights give its very pairs.
+    parent = config.start.weights or (config.recipe == "restyle" and config.start.pairs)
     try:
-        if config.start.weights:
-            weights, card = read_model(config.start.weights)
+        if parent:
+            weights, card = read_model(parent)
             if getattr(card.scaling, "columns", None) != getattr(scaling, "columns", None):
-                raise InputError(f"{config.start.weights} was trained on other columns.")
+                raise InputError(f"{parent} was trained on other columns.")
             sampler.load_state_dict(weights)
         for side, path in enumerate(config.start.denoisers or ()):
             denoiser = load(path, "cpu")
@@ -59,7 +65,6 @@ def take_weights(config: Config, scaling: ImageScaling | TableScaling, learner: 
         raise InputError(
             "The earlier model's network does not fit this run's config and data."
         ) from None
-    learner.average.load_state_dict(sampler.state_dict())
 
 
 def load_teacher(

@@ -7,6 +7,7 @@ PATHS = tuple(f"data.{name}" for name in LOCATIONS)
 FREE_KEYS = (
     *PATHS,  # data may move: a run checks its content instead
     "net.checkpoint_activations",
+    "restyle.weights",
     "train.accumulate",
     "train.checkpoint_seconds",
     "train.compile",

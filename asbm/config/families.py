@@ -7,8 +7,11 @@ from asbm.adversarial.chain import Chain
 from asbm.adversarial.objective import AdversarialObjective
 from asbm.config.schema import Config
 from asbm.core.method import Objective, Sampler, Space
+from asbm.restyle.objective import RestyleObjective
+from asbm.restyle.sampler import Restyler
 from dsbm.diffusion import Diffusion
 from dsbm.matching import DriftMatching
+from dsbm.restyle import RestyleDiffusion
 
 
 class Family(NamedTuple):
@@ -16,13 +19,26 @@ class Family(NamedTuple):
     objective: Callable[[Config, Any], Objective]
 
 
-FAMILIES = {
-    "asbm": Family(
+def _restyling(sampler: type[Restyler]) -> Family:
+    return Family(
+        lambda c, space: sampler(c.restyle, c.net, space, c.epsilon, c.nfe),
+        lambda c, restyler: RestyleObjective(restyler, c.restyle),
+    )
+
+
+_FAMILIES = {
+    ("asbm", "reshape"): Family(
         lambda c, space: Chain(c.asbm, c.net, space, c.epsilon, c.nfe),
         lambda c, chain: AdversarialObjective(chain, c.asbm, c.net),
     ),
-    "dsbm": Family(
+    ("dsbm", "reshape"): Family(
         lambda c, space: Diffusion(c.dsbm, c.net, space, c.epsilon, c.nfe),
         lambda c, diffusion: DriftMatching(diffusion),
     ),
+    ("asbm", "restyle"): _restyling(Restyler),
+    ("dsbm", "restyle"): _restyling(RestyleDiffusion),
 }
+
+
+def family_of(config: Config) -> Family:
+    return _FAMILIES[config.method, config.recipe]

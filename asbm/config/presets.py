@@ -6,16 +6,35 @@ import torch
 
 from asbm.config.reading import merge
 from asbm.config.schema import Config, StartSettings, Tree, validate
+from asbm.core.colours import Colours
 from asbm.core.couplings import entropic_plan, plan_noise
 from asbm.core.method import Space
-from asbm.data.domains import first_of
+from asbm.data.domains import batches_of, first_of
 from asbm.data.stream import Samples
+from asbm.restyle.smooth import Patterns
 
 LONGEST_SIDE = {"cpu": 128, "mps": 128, "cuda": 256}
 HELD_VALUES = 1 << 26
 SMALL_SET, STEPS_PER_IMAGE = 1000, 2
 PLAN_ROWS, MOST_PLAN_NOISE, MOST_IMBALANCE, FEW_COLUMNS = 1024, 0.05, 0.05, 8
 
+MOST_CELL = 128
+NOISE_SHARE = 0.03
+"""Restyle's default noise, beside the deviation of the images' own smooth patterns."""
+
+_RESTYLE = {
+    "net": {"shared": True, "patch": 4, "blocks": 1, "embedding": 32},
+    "train": {
+        "minutes": 5,
+        "optimizer": "muon",
+        "rate": 3e-3,
+        "betas": [0.8, 0.99],
+        "warmup_steps": 20,
+        "cooldown": 0.7,
+        "ema": 0.97,
+        "checkpoint_seconds": 60,
+    },
+}
 _COMMON = {
     "net": {"shared": True},
     "train": {
@@ -104,6 +123,8 @@ def resolve(
     asked = validate(request)
     if asked.preset == "none":
         return asked
+    if asked.recipe == "restyle":
+        return validate(merge(_restyle(asked, space, device, sets), request))
     samples = min(map(len, sets)) if sets else SMALL_SET
     layers: list[Tree] = [
         _COMMON,
@@ -127,6 +148,21 @@ def resolve(
     for layer in (*layers, request):
         tree = merge(tree, layer)
     return validate(tree)
+
+
+def _restyle(
+    asked: Config, space: Space, device: torch.device, sets: tuple[Samples, Samples] | None
+) -> Tree:
+    cell = min(MOST_CELL, 1 << max(1, round(math.log2(min(space.shape[1:]) / 2))))
+    large = device.type == "cuda"
+    sized: Tree = {"restyle.cell": cell, "train.batch_size": 32 if large else 8}
+    sized["net.channels"] = [width * (1 + large) for width in (32, 64, 96, 128)]
+    sized["nfe"] = 4 if asked.method == "asbm" else 16
+    if sets:
+        crops = (x for samples in sets for x in batches_of(samples, 64))
+        smooth = Colours.of(map(Patterns(cell).coefficients, crops))
+        sized["epsilon"] = float(f"{NOISE_SHARE**2 * smooth.covariance.diagonal().mean():.1g}")
+    return merge(_RESTYLE, sized)
 
 
 def _table_pairs(request: Tree, asked: Config, sets: tuple[Samples, Samples]) -> list[Tree]:

@@ -7,10 +7,11 @@ from pydantic import Field, NonNegativeFloat, ValidationError, model_validator
 
 from asbm.adversarial.settings import AdversarialSettings
 from asbm.core.errors import InputError
-from asbm.core.settings import Section
+from asbm.core.settings import Location, Section
 from asbm.core.stages import ScheduleSettings
-from asbm.data.settings import DataSettings, Location
+from asbm.data.settings import DataSettings
 from asbm.nets.settings import NetSettings
+from asbm.restyle.settings import RestyleSettings
 from asbm.training.settings import TrainSettings
 from dsbm.settings import DriftSettings
 
@@ -27,6 +28,7 @@ class StartSettings(Section):
 
 class Config(Section):
     method: Literal["asbm", "dsbm"] = "asbm"
+    recipe: Literal["restyle", "reshape"] = "reshape"
     preset: Literal["auto", "none"] = "auto"
     epsilon: NonNegativeFloat = 1.0
     nfe: int = Field(default=4, ge=1, le=10_000)
@@ -38,6 +40,7 @@ class Config(Section):
     train: TrainSettings = TrainSettings()
     asbm: AdversarialSettings = AdversarialSettings()
     dsbm: DriftSettings = DriftSettings()
+    restyle: RestyleSettings = RestyleSettings()
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -62,6 +65,8 @@ class Config(Section):
             raise ValueError("dsbm.reflection needs both directions")
         if self.start.denoisers and (self.start.weights or self.net.shared):
             raise ValueError("start.denoisers needs net.shared=false, and no start.weights")
+        if self.recipe == "restyle" and self.net.patch.bit_count() > 1:
+            raise ValueError("the restyle recipe needs a net.patch that is a power of 2")
         return self
 
     def tree(self) -> Tree:

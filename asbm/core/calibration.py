@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from asbm.core.gaussians import bridge_slope
+
 MOST_STRETCH = 1.25
 """Real moments that rest on a few outliers must not distort all the other samples."""
 RIDGE = 1e-4
@@ -65,12 +67,6 @@ class Calibration:
 
 
 def _transport(start: Tensor, end: Tensor) -> Tensor:
-    """The optimal map between Gaussians of these covariances, ``E^½ (E^½ S E^½)^-½ E^½``."""
-    root = _power(end, 0.5)
-    values, vectors = torch.linalg.eigh(root @ _power(root @ start @ root, -0.5) @ root)
+    """The optimal map between Gaussians of these covariances, with its stretch limited."""
+    values, vectors = torch.linalg.eigh(bridge_slope(start, end))
     return (vectors * values.clamp(1 / MOST_STRETCH, MOST_STRETCH)) @ vectors.T
-
-
-def _power(matrix: Tensor, exponent: float) -> Tensor:
-    values, vectors = torch.linalg.eigh(matrix)
-    return (vectors * values.clamp(min=1e-30) ** exponent) @ vectors.T

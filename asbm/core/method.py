@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor, nn
 
 from asbm.core.errors import InputError
@@ -31,6 +32,16 @@ class Moment:
     step: int
     turn: int
     progress: float
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What validation finds. A lower score is better, and an ``acceptable`` one beats the start."""
+
+    score: float | None
+    picture: np.ndarray
+    verdict: str
+    acceptable: bool = True
 
 
 def last(states: Iterator[Tensor]) -> Tensor:
@@ -70,6 +81,8 @@ class Objective(nn.Module, ABC):
     sampler: Sampler
     turns = 1
     """Batches, and optimiser updates, in one step."""
+    makes_pairs = False
+    """Whether it wants real starts alone, and translates them itself."""
 
     @abstractmethod
     def forward(self, pairs: Pairs, moment: Moment) -> tuple[Tensor, dict[str, Tensor]]:

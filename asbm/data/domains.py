@@ -1,6 +1,7 @@
 """The two domains, checked and ready to train on."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from asbm.data.scaling import SIDES, ImageScaling, TableScaling
 from asbm.data.stream import Samples
+
+BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,18 @@ def headcount(side: int, label: str, train: int, validation: int, test: int) -> 
     return (
         f"{SIDES[side]}: {label}: {train:,} to train, {validation:,} to validate, {test:,} to test"
     )
+
+
+def batches_of(samples: Samples, count: int, part: slice = slice(None)) -> Iterator[Tensor]:
+    """A fixed draw of about ``count`` samples in equal batches, round a small set many times.
+
+    They come from that ``part`` of the shuffled set, or from all of it if the part is empty.
+    """
+    order = np.random.default_rng(0).permutation(len(samples))
+    order = order[part] if order[part].size else order
+    order = np.resize(order, (max(1, count // BATCH), BATCH))
+    rng = np.random.default_rng(part.start or 0)
+    return (samples.take(indices, rng) for indices in order)
 
 
 def first_of(samples: Samples, count: int) -> Tensor:

@@ -14,7 +14,7 @@ from asbm.data.cache import Decoded, decode_all
 from asbm.data.domains import Domains, fingerprint, headcount
 from asbm.data.images import Images
 from asbm.data.resizing import pad_to
-from asbm.data.scaling import ImageScaling, Levels, depth
+from asbm.data.scaling import SIDES, ImageScaling, Levels, depth
 from asbm.data.settings import DataSettings
 from asbm.data.splits import Split
 
@@ -48,6 +48,15 @@ class Pixels:
             batch[row] = pixels[:, ::-1] if self.flip and coin < 0.5 else pixels
         return self.scaling.encode(batch, self.side)
 
+    def whole(self, index: int, longest: int) -> Tensor:
+        """One image (1, C, H, W), or a window of it if a side is over ``longest``."""
+        pixels = self.decoded.pixels(self.members[index])
+        top, left = np.random.default_rng(index).integers(
+            [max(1, side - longest + 1) for side in pixels.shape[:2]]
+        )
+        window = pixels[None, top : top + longest, left : left + longest]
+        return self.scaling.encode(window, self.side)
+
 
 def image_domains(
     splits: tuple[Split, Split], settings: DataSettings, paired: bool, longest_side: int
@@ -71,7 +80,8 @@ def image_domains(
         _refuse_mixtures(
             {images.names[i]: store.entries[i] for i in train + validation}, images.label
         )
-        levels.append(_learn_levels(entries, settings))
+        inverted = {"inverted": settings.invert == SIDES[side]}
+        levels.append(_learn_levels(entries, settings).model_copy(update=inverted))
         members.append((train, validation))
         digests.append([entry["digest"] for entry in entries])
         findings.append(

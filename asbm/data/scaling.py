@@ -32,6 +32,11 @@ class Levels(Section):
     dtype: Annotated[str, Field(pattern=r"^(u?int(8|16|32|64)|float(16|32|64))$")]
     low: tuple[float, ...]
     high: tuple[float, ...]
+    inverted: bool = False
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.inverted else 1
 
     @property
     def channels(self) -> int:
@@ -40,7 +45,7 @@ class Levels(Section):
     def centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.array(self.low), np.array(self.high)
         wide = np.float32 if np.dtype(self.dtype).itemsize <= 2 else np.float64
-        return ((high + low) / 2).astype(wide), ((high - low) / 2).astype(wide)
+        return ((high + low) / 2).astype(wide), (self.sign * (high - low) / 2).astype(wide)
 
 
 class ImageScaling(Section):
@@ -55,6 +60,11 @@ class ImageScaling(Section):
     @property
     def space(self) -> Space:
         return Space((max(side.channels for side in self.levels), *self.size), self.bounded)
+
+    def upright(self) -> "ImageScaling":
+        """The same scaling with neither domain inverted, for showing and scoring images."""
+        levels = tuple(side.model_copy(update={"inverted": False}) for side in self.levels)
+        return self.model_copy(update={"levels": levels})
 
     def conform(self, pixels: np.ndarray, side: int) -> np.ndarray:
         """Check that an image (H, W, C) can belong to a domain, and give it its channels."""
@@ -72,7 +82,7 @@ class ImageScaling(Section):
     def encode(self, pixels: np.ndarray, side: int) -> Tensor:
         """From (N, H, W, C) pixels to (N, C, H, W) in the networks' units."""
         centre, radius = self.levels[side].centre_and_radius()
-        gain = np.divide(1, radius, out=np.zeros_like(radius), where=radius > 0)
+        gain = np.divide(1, radius, out=np.zeros_like(radius), where=radius != 0)
         # Whole rows at a time: NumPy is slow over an innermost axis of length 3.
         centre, gain = (np.tile(x, (pixels.shape[2], 1)) for x in (centre, gain))
         x = torch.from_numpy(((pixels - centre) * gain).astype(np.float32, copy=False))

@@ -1,13 +1,11 @@
 """The ``data`` section of a config."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from asbm.core.settings import Section
+from asbm.core.settings import Location, Section
 
-Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Digit = Annotated[int, Field(ge=0, le=9)]
 Side = Annotated[int, Field(ge=1, le=4096)]
 ImageDataset = Literal["celeba", "coloured_mnist", "emnist_mnist"]
@@ -29,6 +27,7 @@ class DataSettings(Section):
     image_size: Side | tuple[Side, Side] | None = None
     crop: Side | None = None
     flip: bool = False
+    invert: Literal["none", "source", "target"] = "none"
     # Tables
     columns: tuple[str, ...] | None = Field(default=None, min_length=1)
     ignore: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ from asbm.core.pairs import BOTH, Direction, Directions
 from asbm.data.images import Images
 from asbm.data.tables import Table
 from asbm.evaluation.results import Row, Scores, over_seeds
+from asbm.evaluation.verdict import UNTRANSLATED
 from asbm.translator.job import Job, Outputs
 from asbm.translator.model import Model
 
@@ -51,15 +52,19 @@ class Bench(ABC, Generic[Set]):
 
     @abstractmethod
     def score(
-        self, outputs: Batches, inputs: Batches | None, real: Set, side: int, quick: bool
+        self, outputs: Batches, inputs: Set | None, real: Set, side: int, quick: bool
     ) -> Scores:
         """Compare with ``real``, of domain ``side``, and with the ``inputs`` if there are any."""
 
     @abstractmethod
     def gallery(
-        self, models: dict[str, Model], direction: Direction
+        self, models: dict[str, Model], outputs: dict[str, Set], direction: Direction
     ) -> list[tuple[str, np.ndarray]]:
-        """Captioned pictures of the models at work."""
+        """Captioned pictures of the models at work, and of other tools' outputs."""
+
+    def baselines(self, direction: Direction) -> dict[str, Callable[[Tensor], Tensor]]:
+        """Simple translations to score beside the models, by name."""
+        return {UNTRANSLATED: lambda x: x}
 
     def extras(self, model: Model, direction: Direction, nfe: int, seed: int) -> Scores:
         """Scores that need translations of their own."""
@@ -89,7 +94,10 @@ class Bench(ABC, Generic[Set]):
             if able or supplied:
                 tasks.append(partial(self._floor_row, direction))
                 if self.test[direction] is not self.test[direction.opposite]:
-                    tasks.append(partial(self._input_row, direction))
+                    tasks += [
+                        partial(self._baseline_row, name, change, direction)
+                        for name, change in self.baselines(direction).items()
+                    ]
         mine = [task() for task in tasks[processes.rank() :: processes.count()]]
         shares = processes.gather(mine)
         return [shares[i % len(shares)][i // len(shares)] for i in range(len(tasks))]
@@ -102,9 +110,7 @@ class Bench(ABC, Generic[Set]):
         for seed in range(seeds):
             job = model.job(bool(direction), seed, nfe)
             made = (batch[""] for batch in watch.over(self.translate(model, job, inputs)))
-            scores.append(
-                self.score(made, self.view(inputs, direction), real, direction.opposite, swept)
-            )
+            scores.append(self.score(made, inputs, real, direction.opposite, swept))
             scores[-1] |= {} if swept else self.extras(model, direction, job.nfe, seed)
         return Row(
             *_heading(name, "sweep" if swept else "model", direction, inputs, real),
@@ -118,8 +124,7 @@ class Bench(ABC, Generic[Set]):
 
     def _outputs_row(self, name: str, data: Set, direction: Direction) -> Row:
         side, inputs = direction.opposite, self.inputs_of(data, direction)
-        batches = None if inputs is None else self.view(inputs, direction)
-        scores = self.score(self.view(data, side), batches, self.test[side], side, False)
+        scores = self.score(self.view(data, side), inputs, self.test[side], side, False)
         return Row(
             *_heading(name, "outputs", direction, data, self.test[side]), over_seeds([scores])
         )
@@ -145,13 +150,13 @@ class Bench(ABC, Generic[Set]):
             over_seeds([scores]),
         )
 
-    def _input_row(self, direction: Direction) -> Row:
+    def _baseline_row(
+        self, name: str, change: Callable[[Tensor], Tensor], direction: Direction
+    ) -> Row:
         inputs, real = self.test[direction], self.test[direction.opposite]
-        scores = self.score(self.view(inputs, direction), None, real, direction.opposite, False)
-        return Row(
-            *_heading("untranslated input", "reference", direction, inputs, real),
-            over_seeds([scores]),
-        )
+        made = map(change, self.view(inputs, direction))
+        scores = self.score(made, inputs, real, direction.opposite, True)
+        return Row(*_heading(name, "reference", direction, inputs, real), over_seeds([scores]))
 
 
 class Stopwatch:

@@ -2,16 +2,19 @@
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import repeat
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from asbm.core.colours import Colours, recolour
 from asbm.core.files import atomic
-from asbm.core.pairs import Direction
+from asbm.core.pairs import BOTH, Direction
 from asbm.data.cache import cache_folder
 from asbm.data.images import Images
 from asbm.data.overlap import batched
@@ -19,16 +22,19 @@ from asbm.data.resizing import pad_to, resize
 from asbm.data.scaling import ImageScaling
 from asbm.evaluation.bench import Batches, Bench, evenly
 from asbm.evaluation.feature_metrics import frechet_distance, kernel_distance, precision_recall
+from asbm.evaluation.likeness import psnr, ssim, structure
 from asbm.evaluation.networks import FeatureNetwork
 from asbm.evaluation.pictures import as_rgb, grid
 from asbm.evaluation.results import Scores
+from asbm.evaluation.verdict import COLOUR_MATCHING
 from asbm.translator.job import Job, Outputs
 from asbm.translator.model import Model
 from asbm.translator.pictures import read_item, translate_images
 
 BATCH = 16
 DIVERSITY_INPUTS = 32
-SHOWN, SHOWN_SAMPLES, SHOWN_STATES = 12, 5, 5
+SHOWN, SHOWN_SAMPLES, SHOWN_STATES, SHOWN_WIDTH = 12, 5, 5, 1280
+PAIRED_MARGIN = 0.25
 
 
 @dataclass
@@ -51,6 +57,10 @@ class ImageBench(Bench[Images]):
             "features": f"{self.network.protocol}; weights {self.network.digest}",
             "KID": "over all pairs, not subsets",
             "precision, recall": "3 nearest neighbours in those features",
+            "structure": "correlation of input and output edge strength, on 2 x 2 means",
+            "PSNR, SSIM": "against the test image of the same name, where the test sets are paired",
+            COLOUR_MATCHING: "the optimal affine map between the colours of the "
+            + ("training sets" if self.other_real else "test sets themselves"),
             "MSD": "mean squared distance from input to output, pixels on [-1, 1]",
             "LPIPS": f"backbone {self.lpips_name}, from input to output",
             "diversity": f"LPIPS between two samples, for up to {DIVERSITY_INPUTS} inputs",
@@ -66,33 +76,47 @@ class ImageBench(Bench[Images]):
                 (read_item(self.scaling, data, side, i).picture.pixels for i in indices), side
             )
 
+    def baselines(self, direction: Direction) -> dict[str, Callable[[Tensor], Tensor]]:
+        colour_map = self._colours[direction].map_to(self._colours[direction.opposite])
+        matched = {COLOUR_MATCHING: lambda x: recolour(x, *colour_map).clamp(-1, 1)}
+        return super().baselines(direction) | matched
+
     def translate(self, model: Model, job: Job, data: Images) -> Iterator[Outputs[Tensor]]:
         assert isinstance(model.scaling, ImageScaling)
         for items in batched(translate_images(job, model.scaling, data), BATCH):
-            results = [item.outputs or {} for item in items]
+            results = [
+                item.restored() if self.scaling.tiled else item.outputs or {} for item in items
+            ]
             yield {
                 k: self._encode((r[k] for r in results), job.direction.opposite) for k in job.labels
             }
 
     @torch.inference_mode()
     def score(
-        self, outputs: Batches, inputs: Batches | None, real: Images, side: int, quick: bool
+        self, outputs: Batches, inputs: Images | None, real: Images, side: int, quick: bool
     ) -> Scores:
-        features, squares, perceptual = [], [], []
-        for y, x in zip(outputs, repeat(None) if inputs is None else inputs, strict=False):
+        features, each = [], defaultdict(list)
+        truth = _namesakes(inputs, self.test[side]) if inputs and self._paired else None
+        views = (
+            self.view(data, its_side) if data else repeat(None)
+            for data, its_side in ((inputs, 1 - side), (truth, side))
+        )
+        for y, x, right in zip(outputs, *views, strict=False):
             features.append(self.network.embed(as_rgb(y)))
+            if right is not None:
+                each["PSNR"] += psnr(y, right).tolist()
+                each["SSIM"] += ssim(y, right).tolist()
             if x is not None:
-                squares += (x - y).square().mean((1, 2, 3)).tolist()
-                perceptual += [] if quick else self._perceptual(x, y)
+                each["structure"] += structure(x, y).tolist()
+                each["MSD"] += (x - y).square().mean((1, 2, 3)).tolist()
+                each["LPIPS"] += [] if quick else self._perceptual(x, y)
         made, reference = torch.cat(features), self._reference(real, side)
         scores = {
             self.quality: frechet_distance(made, reference),
             "KID": kernel_distance(made, reference),
         }
         scores["precision"], scores["recall"] = precision_recall(made, reference)
-        return scores | {
-            k: float(np.mean(x)) for k, x in (("MSD", squares), ("LPIPS", perceptual)) if x
-        }
+        return scores | {name: float(np.mean(x)) for name, x in each.items() if x}
 
     @torch.inference_mode()
     def extras(self, model: Model, direction: Direction, nfe: int, seed: int) -> Scores:
@@ -108,19 +132,15 @@ class ImageBench(Bench[Images]):
 
     def inputs_of(self, outputs: Images, direction: Direction) -> Images | None:
         inputs = self.test[direction]
-        places = {os.path.splitext(name)[0]: i for i, name in enumerate(inputs.names)}
-        stems = [os.path.splitext(name)[0] for name in outputs.names]
-        known = inputs is not self.test[direction.opposite] and all(
-            stem in places for stem in stems
-        )
-        return inputs.subset([places[stem] for stem in stems]) if known else None
+        return None if inputs is self.test[direction.opposite] else _namesakes(outputs, inputs)
 
     def gallery(
-        self, models: dict[str, Model], direction: Direction
+        self, models: dict[str, Model], outputs: dict[str, Images], direction: Direction
     ) -> list[tuple[str, np.ndarray]]:
-        shown = evenly(self.test[direction], SHOWN)
+        count, side = max(2, min(SHOWN, SHOWN_WIDTH // self.scaling.size[1])), direction.opposite
+        shown = evenly(self.test[direction], count)
         inputs = next(self.view(shown, direction))
-        first, samples, paths = [inputs], [], []
+        first, samples, paths, apart = {"inputs": inputs}, [], [], []
         for name, model in models.items():
             job = model.job(bool(direction), samples=SHOWN_SAMPLES)
             results = list(next(self.translate(model, job, shown)).values())
@@ -130,17 +150,41 @@ class ImageBench(Bench[Images]):
                 ).values()
             )
             times = np.unique(np.ceil(np.linspace(0, len(states), SHOWN_STATES)[1:]).astype(int))
-            first.append(results[0])
+            first[name] = results[0]
             samples.append(
                 (f"{name}: inputs, then {SHOWN_SAMPLES} samples of each", grid([inputs, *results]))
             )
             caption = f"{name}: inputs, then the state after step {', '.join(map(str, times))}"
             paths.append((caption, grid([inputs, *(states[n - 1] for n in times)])))
-        return [
-            (f"The same inputs (top row) through: {'; '.join(models)}", grid(first)),
-            *samples,
-            *paths,
-        ]
+        for name, data in outputs.items():
+            if self.inputs_of(data, direction) and (same := _namesakes(shown, data)):
+                first[name] = next(self.view(same, side))
+                continue
+            own, real = (evenly(x, count) for x in (data, self.test[side]))
+            rows = [next(self.view(x, side)) for x in (own, real)]
+            apart.append((f"{name}, above unrelated real images", grid(rows)))
+        if len(first) == 1:
+            return apart
+        first[COLOUR_MATCHING] = self.baselines(direction)[COLOUR_MATCHING](inputs)
+        if self._paired and (truth := _namesakes(shown, self.test[side])):
+            first["the truth"] = next(self.view(truth, side))
+        together = f"From the top: {'; '.join(first)}", grid(list(first.values()))
+        return [together, *apart, *samples, *paths]
+
+    @cached_property
+    def _colours(self) -> list[Colours]:
+        return [Colours.of(self.view((self.other_real or self.test)[d], d)) for d in BOTH]
+
+    @cached_property
+    def _paired(self) -> bool:
+        """Sets are often numbered alike by chance, so namesakes must also share their edges."""
+        source, target = self.test
+        if source is target or not (_namesakes(source, target) and _namesakes(target, source)):
+            return False
+        some = evenly(source, BATCH)
+        x, y = next(self.view(some, 0)), next(self.view(_namesakes(some, target) or target, 1))
+        own, other = (float(structure(x, partners).median()) for partners in (y, y.roll(1, 0)))
+        return own - other > PAIRED_MARGIN * (1 - other) > 0
 
     def _encode(self, images: Iterable[np.ndarray], side: int) -> Tensor:
         return self.scaling.encode(np.stack([self._framed(pixels) for pixels in images]), side)
@@ -174,3 +218,10 @@ class ImageBench(Bench[Images]):
                     np.save(scratch, features.numpy())
             self._known[key] = torch.from_numpy(np.load(path))
         return self._known[key]
+
+
+def _namesakes(wanted: Images, among: Images) -> Images | None:
+    """The image in ``among`` that has the name of each, whatever its format, if all have one."""
+    places = {os.path.splitext(name)[0]: i for i, name in enumerate(among.names)}
+    stems = [os.path.splitext(name)[0] for name in wanted.names]
+    return among.subset([places[stem] for stem in stems]) if places.keys() >= {*stems} else None

@@ -21,7 +21,7 @@ Series = dict[str, list[tuple[float, float]]]
 
 
 def write_report(results: Results, galleries: Galleries, folder: Path) -> str:
-    """Write the three files, and return the main tables as Markdown."""
+    """Write the three files, and return the main tables and the verdicts as Markdown."""
     sections: list[dict[str, Any]] = []
     for direction in dict.fromkeys(row.direction for row in results.rows):
         rows = [row for row in results.rows if row.direction == direction]
@@ -41,20 +41,22 @@ def write_report(results: Results, galleries: Galleries, folder: Path) -> str:
     sweeps = "".join(
         f"## {s['title']}, other NFE\n\n{_markdown(s['sweep'])}\n" for s in sections if s["sweep"]
     )
+    verdict = "".join(f"- {_escaped(text)}\n" for text in results.verdicts)
+    verdict = verdict and f"## Verdict\n\n{verdict}\n"
     protocol = "".join(f"- {key}: {_escaped(text)}\n" for key, text in results.protocol.items())
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
     )
     for name, text in {
         "results.json": json.dumps(asdict(results), indent=1),
-        "results.md": f"# Results\n\n{main}{sweeps}## Protocol\n\n{protocol}",
+        "results.md": f"# Results\n\n{verdict}{main}{sweeps}## Protocol\n\n{protocol}",
         "report.html": templates.get_template("report.html").render(
-            sections=sections, protocol=results.protocol
+            sections=sections, protocol=results.protocol, verdicts=results.verdicts
         ),
     }.items():
         with atomic(folder / name) as scratch:
             scratch.write_text(text, encoding="utf-8", errors="replace")
-    return main
+    return main + verdict
 
 
 def _table(rows: list[Row]) -> list[list[str]]:

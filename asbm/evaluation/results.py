@@ -44,6 +44,7 @@ class Results:
     quality: str
     rows: list[Row]
     curves: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    verdicts: list[str] = field(default_factory=list)
 
 
 def over_seeds(scores: Sequence[Scores]) -> dict[str, Figure]:

@@ -54,7 +54,7 @@ class TableBench(Bench[Table]):
         yield {label: next(self.view(results[label], 0)) for label in job.labels}
 
     def score(
-        self, outputs: Batches, inputs: Batches | None, real: Table, side: int, quick: bool
+        self, outputs: Batches, inputs: Table | None, real: Table, side: int, quick: bool
     ) -> Scores:
         made, reference = torch.cat(list(outputs)), next(self.view(real, side))
         scores = {
@@ -63,7 +63,7 @@ class TableBench(Bench[Table]):
         }
         scores["BW2-UVP"] = bw2_uvp(made.numpy(), reference.numpy())
         if inputs is not None:
-            scores["cost"] = float((made - torch.cat(list(inputs))).square().sum(1).mean())
+            scores["cost"] = float((made - next(self.view(inputs, 0))).square().sum(1).mean())
         return scores
 
     def extras(self, model: Model, direction: Direction, nfe: int, seed: int) -> Scores:
@@ -82,7 +82,7 @@ class TableBench(Bench[Table]):
         return {}
 
     def gallery(
-        self, models: dict[str, Model], direction: Direction
+        self, models: dict[str, Model], outputs: dict[str, Table], direction: Direction
     ) -> list[tuple[str, np.ndarray]]:
         shown, real = (evenly(self.test[side], SHOWN) for side in (direction, direction.opposite))
         inputs, reference = next(self.view(shown, 0)), next(self.view(real, 0))

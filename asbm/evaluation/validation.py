@@ -1,21 +1,29 @@
 """The score that training watches. It needs no download, and never sees the test set."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from asbm.core.method import Sampler
-from asbm.core.pairs import Directions
+from asbm.core.colours import Colours, recolour
+from asbm.core.method import Judgement, Sampler
+from asbm.core.pairs import BOTH, Direction, Directions
 from asbm.core.randomness import KeyedNoise
-from asbm.data.domains import Domains, first_of
+from asbm.data.domains import Domains, batches_of, first_of
+from asbm.data.looks import layouts
+from asbm.data.scaling import ImageScaling
 from asbm.evaluation.distances import energy_distance, sliced_w2
+from asbm.evaluation.likeness import appearance, appearance_distance, patches, structure
 from asbm.evaluation.pictures import grid, scatter
+from asbm.evaluation.verdict import COLOUR_MAP, NOTHING, verdict
+from asbm.nets.two_way import batch_rows
 
-SHOWN = 8
-LAYOUT, PATCH, PATCHES = 16, 5, 4096
+SHOWN, LAYOUT = 8, 16
 CPU_PIXEL_CALLS = 128 * 4 * 32 * 32
 ROWS = 1000
+MOST_CHANCE = 0.03
+CROPS, CROP_VALUES, SURVEY_SHARE = 64, 32 * 3 * 256 * 256, 16
 
 
 class Validator:
@@ -27,54 +35,119 @@ class Validator:
     def __init__(
         self, domains: Domains, directions: Directions, nfe: int, device: torch.device
     ) -> None:
-        self.directions, space = directions, domains.scaling.space
-        self.scored = min(map(len, domains.validation)) > 1
+        self.directions, self.device, self.scaling = directions, device, domains.scaling
+        self.scored, space = min(map(len, domains.validation)) > 1, domains.scaling.space
         count = ROWS
         if space.is_image:
             affordable = CPU_PIXEL_CALLS * (64 if device.type == "cuda" else 1)
             count = max(SHOWN, min(ROWS, affordable // (nfe * space.shape[1] * space.shape[2])))
         sets = domains.validation if self.scored else domains.train
         self.real = [first_of(samples, max(count, 128)) for samples in sets]
-        self.inputs = [x[:count].to(device) for x in self.real]
+        self.inputs = [x[:count] for x in self.real]
+        if space.is_image:
+            self.colours = [Colours.of(batches_of(samples, 128)) for samples in domains.train]
+        self.baselines = self._baselines() if self.scored else {}
 
     @torch.no_grad()
-    def __call__(self, sampler: Sampler) -> tuple[float | None, np.ndarray]:
-        panels = []
-        for direction in self.directions:
-            x = self.inputs[direction]
-            y = sampler(x, (direction,), KeyedNoise([0], len(x))).nan_to_num()
-            panels.append(([x.cpu(), y.cpu()], self.real[direction.opposite]))
-        if self.real[0].ndim == 2:
-            distance, picture = sliced_w2, scatter(panels)
-        else:
-            distance = image_distance  # type: ignore[assignment]
-            picture = grid([x[:SHOWN] for states, _ in panels for x in states])
+    def __call__(self, sampler: Sampler) -> Judgement:
+        outputs = {d: self._translate(sampler, d) for d in self.directions}
+        picture = self._picture(outputs)
         if not self.scored:
-            return None, picture
-        return float(np.mean([distance(states[-1], real) for states, real in panels])), picture
+            return Judgement(None, picture, "None, as the sets are too small to spare samples.")
+        score, kept = self._score(outputs.__getitem__), None
+        if self.scaling.space.is_image:
+            kept = float(np.mean([structure(self.inputs[d], y).mean() for d, y in outputs.items()]))
+        chance = float(np.mean([self._chance(d, y) for d, y in outputs.items()]))
+        acceptable = score <= self.baselines.get(COLOUR_MAP, np.inf) + chance
+        return Judgement(score, picture, verdict(score, self.baselines, kept, chance), acceptable)
+
+    def _chance(self, direction: Direction, made: Tensor) -> float:
+        """How much of the distance may be the luck of the inputs' draw, where that is known."""
+        return 0
+
+    def _translate(self, sampler: Sampler, direction: Direction) -> Tensor:
+        x = self.inputs[direction].to(self.device)
+        y = sampler(x, (direction,), KeyedNoise([0], len(x)))
+        return self._bounded(y.nan_to_num().cpu())
+
+    def _distance(self, direction: Direction, made: Tensor) -> float:
+        real = self.real[direction.opposite]
+        return sliced_w2(made, real) if made.ndim == 2 else image_distance(made, real)
+
+    def _score(self, output: Callable[[Direction], Tensor]) -> float:
+        return float(np.mean([self._distance(d, output(d)) for d in self.directions]))
+
+    def _baselines(self) -> dict[str, float]:
+        def matched(d: Direction) -> Tensor:
+            colour_map = self.colours[d].map_to(self.colours[d.opposite])
+            return self._bounded(recolour(self.inputs[d], *colour_map))
+
+        scores = {NOTHING: self._score(self.inputs.__getitem__)}
+        return scores | ({COLOUR_MAP: self._score(matched)} if self.scaling.space.is_image else {})
+
+    def _bounded(self, y: Tensor) -> Tensor:
+        return y.clamp(-1, 1) if self.scaling.space.bounded else y
+
+    def _picture(self, outputs: dict[Direction, Tensor]) -> np.ndarray:
+        if not isinstance(self.scaling, ImageScaling):
+            panels = [([self.inputs[d], y], self.real[d.opposite]) for d, y in outputs.items()]
+            return scatter(panels)
+        signs = [side.sign for side in self.scaling.levels]
+        rows = (((self.inputs[d], d), (y, d.opposite)) for d, y in outputs.items())
+        return grid([signs[side] * x[:SHOWN] for pair in rows for x, side in pair])
 
 
-def image_distance(a: Tensor, b: Tensor) -> float:
-    """The sum of three distances between two sets: in layout, in colour, and in fine texture.
+class RestyleValidator(Validator):
+    """The distance in colour and texture, over the square of the structure kept.
+
+    It looks at training images, which a restyling network cannot copy. A few dozen held-out ones
+    differ more by chance than the two domains do.
+    """
+
+    def __init__(self, domains: Domains, device: torch.device) -> None:
+        self.directions, self.device, self.scaling = BOTH, device, domains.scaling
+        count = max(SHOWN, min(CROPS, CROP_VALUES // int(np.prod(self.scaling.space.shape))))
+        self.inputs = [torch.cat(list(batches_of(samples, count))) for samples in domains.train]
+        real = [patches(batches_of(samples, SURVEY_SHARE * count)) for samples in domains.train]
+        self.colours = [Colours.of([found[0, ..., None]]) for found in real]
+        self.wanted, self.scored = [], True
+        for d in BOTH:
+            target, drawn, source = (
+                appearance(found, self.colours[d.opposite])
+                for found in (real[d.opposite], patches([self.inputs[d]]), real[d])
+            )
+            # Outputs inherit the luck of their inputs' draw, which is known, and so is allowed for.
+            self.wanted.append((target, drawn - source))
+        self.baselines = self._baselines()
+
+    def _translate(self, sampler: Sampler, direction: Direction) -> Tensor:
+        rows = batch_rows(self.scaling.space.shape, self.device)
+        parts = enumerate(self.inputs[direction].split(rows))
+        made = (sampler(x.to(self.device), (direction,), KeyedNoise([i], len(x))) for i, x in parts)
+        return self._bounded(torch.cat(list(made)).nan_to_num().cpu())
+
+    def _distance(self, direction: Direction, made: Tensor) -> float:
+        real, luck = self.wanted[direction]
+        found = appearance(patches([made]), self.colours[direction.opposite]) - luck
+        kept = float(structure(self.inputs[direction], made).mean())
+        return appearance_distance(found, real) / max(kept, 0.1) ** 2
+
+    def _chance(self, direction: Direction, made: Tensor) -> float:
+        """Half the disagreement between two halves of the inputs, on what translation changes."""
+        colours, (real, _) = self.colours[direction.opposite], self.wanted[direction]
+        first, second = (
+            appearance(patches([y]), colours) - appearance(patches([x]), colours)
+            for x, y in zip(self.inputs[direction].chunk(2), made.chunk(2), strict=True)
+        )
+        return min(appearance_distance(real + (first - second) / 2, real), MOST_CHANCE)
+
+
+def image_distance(made: Tensor, real: Tensor) -> float:
+    """The distance between two sets in layout, plus that in colour and texture.
 
     Layout is judged without colour and contrast, whose sampling noise would otherwise hide it.
     """
-    first, second = _patches(a), _patches(b)
-    texture = sliced_w2(first - first.mean(2, True), second - second.mean(2, True), 64)
-    colour = sliced_w2(first.mean(2), second.mean(2), 64)
-    return energy_distance(_layout(a), _layout(b)) + (colour + texture) / 2
-
-
-def _layout(x: Tensor) -> Tensor:
-    small = F.adaptive_avg_pool2d(x.mean(1, keepdim=True), LAYOUT).flatten(1)
-    return F.normalize(small - small.mean(1, keepdim=True), eps=1e-3)
-
-
-def _patches(x: Tensor) -> Tensor:
-    side = min(PATCH, *x.shape[2:])
-    windows = x.unfold(2, side, 1).unfold(3, side, 1)
-    rng = np.random.default_rng(0)
-    image, row, column = (
-        torch.from_numpy(rng.integers(windows.shape[axis], size=PATCHES)) for axis in (0, 2, 3)
-    )
-    return windows[image, :, row, column].flatten(2)
+    colours = Colours.of([real])
+    first, second = (appearance(patches([x]), colours) for x in (made, real))
+    layout = energy_distance(layouts(made, LAYOUT), layouts(real, LAYOUT))
+    return layout + appearance_distance(first, second) / 2

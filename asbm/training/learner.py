@@ -22,14 +22,20 @@ class Learner:
     """Turns batches of pairs into weight updates."""
 
     def __init__(
-        self, objective: Objective, settings: TrainSettings, device: torch.device, fp16: bool
+        self,
+        objective: Objective,
+        settings: TrainSettings,
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
         self.objective, self.settings = objective, settings
         self.average = copy.deepcopy(objective.sampler).eval().requires_grad_(False)
         self.weights = list(objective.sampler.parameters())
         self.averages = list(self.average.parameters())
-        self.optimizers = self._build_optimizers()
-        self.scaler = torch.amp.GradScaler(device.type, enabled=fp16)
+        self.optimizers = self._build_optimizers(
+            dtype if dtype == torch.bfloat16 else torch.float32
+        )
+        self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
         self.accumulate = settings.accumulate
         self.parallel = None
         if processes.count() > 1:
@@ -104,13 +110,15 @@ class Learner:
         own = {"objective": self.objective, "average": self.average, "scaler": self.scaler}
         return own | optimizers
 
-    def _build_optimizers(self) -> list[torch.optim.Optimizer]:
+    def _build_optimizers(self, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
         settings = self.settings
 
         def groups(matrices: bool) -> list[dict[str, Any]]:
             """The sampler's weights and the critic's, which have rates of their own."""
             found: dict[bool, list[nn.Parameter]] = {}
             for name, weight in self.objective.named_parameters():
+                if not weight.requires_grad:
+                    continue
                 if matrices == (settings.optimizer == "muon" and _is_hidden_matrix(name, weight)):
                     found.setdefault(not name.startswith("sampler."), []).append(weight)
             return [{"params": weights, "critic": critic} for critic, weights in found.items()]
@@ -118,7 +126,7 @@ class Learner:
         if settings.optimizer == "sgd":
             return [torch.optim.SGD(groups(False), fused=True)]
         adam = torch.optim.Adam(groups(False), betas=settings.betas, fused=True)
-        return [adam, Muon(groups(True), settings.betas[0])] if groups(True) else [adam]
+        return [adam, Muon(groups(True), settings.betas[0], dtype)] if groups(True) else [adam]
 
 
 def _is_hidden_matrix(name: str, weight: Tensor) -> bool:

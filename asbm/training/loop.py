@@ -9,13 +9,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from asbm.core import processes
 from asbm.core.errors import InputError
-from asbm.core.method import Moment, Sampler
+from asbm.core.method import Judgement, Moment, Sampler
 from asbm.core.randomness import reseed
 from asbm.core.stages import Stage
 from asbm.training.budget import Budget, Position
@@ -31,14 +30,16 @@ MAX_RECOVERIES = 3
 LOG_SECONDS = 2
 VALIDATIONS = 20
 VALIDATION_SHARE = 0.02
+ONLY_THE_START = "Training did not improve on the closed-form colour map, so the model is that map."
 
 
 @dataclass
 class Trainer:
     """Runs the stages in order. Every random number follows from the seed, rank and step.
 
-    ``header`` goes into each checkpoint. ``validate`` gives a sampler's score, lower being better,
-    and a picture; ``publish`` writes a sampler as a model file.
+    ``header`` goes into each checkpoint. ``publish`` writes a sampler, with its verdict, as a
+    model file. Given a ``start``, the run's model file only ever holds that, or weights that
+    ``validate`` has found acceptable.
     """
 
     learner: Learner
@@ -47,11 +48,13 @@ class Trainer:
     folder: RunFolder
     seed: int
     header: dict[str, Any]
-    validate: Callable[[Sampler], tuple[float | None, np.ndarray]] | None
-    publish: Callable[[Sampler, Position, Path], None]
+    validate: Callable[[Sampler], Judgement] | None
+    publish: Callable[[Sampler, Position, Path, str | None], None]
+    start: Callable[[], Sampler] | None = None
     position: Position = field(default_factory=Position)
     logs: Logs | None = None
     failures: int = 0  # since the last checkpoint
+    verdicts: dict[int, str] = field(default_factory=dict)  # the latest, by its step
 
     def run(self, checkpoint: dict[str, Any] | None) -> None:
         """Train to the end of the budget, from ``checkpoint`` if there is one."""
@@ -60,7 +63,9 @@ class Trainer:
             self._restore(checkpoint or self._save())
             if processes.rank() == 0:
                 self.folder.write_config(self.header["config"])
-            if self.budget.finished(self.position):  # only its model file was missing
+            finished = self.budget.finished(self.position)  # if so, its model file was missing
+            if finished or (self.start and not checkpoint):
+                self._validate()
                 self._save()
             with deferred_signals() as signals:
                 while not self._train_while_finite(signals):
@@ -102,7 +107,8 @@ class Trainer:
             if processes.largest(not self.learner.is_healthy(sum(figures.values())))[0]:
                 return False
             reached = int(VALIDATIONS * budget.progress(position))
-            if finished or (reached > milestone and now >= validated and not signal):
+            due = self.start is not None if signal else reached > milestone and now >= validated
+            if finished or due:
                 figures |= self._validate()
                 cost = time.monotonic() - began - now
                 milestone, validated = reached, now + cost / VALIDATION_SHARE
@@ -164,13 +170,19 @@ class Trainer:
     def _validate(self) -> dict[str, float]:
         if not (self.logs and self.validate):
             return {}
-        score, picture = self.validate(self.learner.average)
-        self.logs.preview(self.position, picture)
+        position, average = self.position, self.learner.average
+        judgement = self.validate(average)
+        self.logs.preview(position, judgement.picture)
+        self.verdicts, score = {position.step: judgement.verdict}, judgement.score
+        if self.start and judgement.acceptable:
+            self.publish(average, position, self.folder.model, judgement.verdict)
+        elif self.start and not self.folder.model.exists():
+            self.publish(self.start(), Position(), self.folder.model, ONLY_THE_START)
         if score is None:
             return {}
-        if self.position.best_score is None or score < self.position.best_score:
-            self.position.best_score = score
-            self.publish(self.learner.average, self.position, self.folder.best)
+        if position.best_score is None or score < position.best_score:
+            position.best_score = score
+            self.publish(average, position, self.folder.best, judgement.verdict)
         return {"validation": score}
 
     def _save(self) -> dict[str, Any]:
@@ -182,8 +194,10 @@ class Trainer:
             "metrics_size": self.logs.size if self.logs else 0,
         }
         if processes.rank() == 0:
-            if self.position.step:  # first, so that a checkpoint marked finished has its model
-                self.publish(self.learner.average, self.position, self.folder.model)
+            # First, so that a checkpoint marked finished has its model.
+            if self.position.step and not self.start:
+                verdict = self.verdicts.get(self.position.step)
+                self.publish(self.learner.average, self.position, self.folder.model, verdict)
             self.folder.write_checkpoint(state)
         return state
 

@@ -31,8 +31,11 @@ class Muon(torch.optim.Optimizer):
     ``torch.optim.Muon`` takes no convolutions, and works in bf16, which many CPUs only emulate.
     """
 
-    def __init__(self, groups: Iterable[dict[str, Any]], momentum: float) -> None:
+    def __init__(
+        self, groups: Iterable[dict[str, Any]], momentum: float, dtype: torch.dtype
+    ) -> None:
         super().__init__(groups, {"lr": 0.0, "momentum": momentum})
+        self.dtype = dtype
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -45,7 +48,7 @@ class Muon(torch.optim.Optimizer):
                 nudges = torch.stack(
                     [self._nesterov(w, group["momentum"]) for w in weights]
                 ).contiguous()
-                updates = orthogonalise(nudges.flatten(2)).view_as(nudges)
+                updates = orthogonalise(nudges.flatten(2).to(self.dtype)).view_as(nudges)
                 size = 0.2 * group["lr"] * max(nudges.flatten(2).shape[1:]) ** 0.5
                 for weight, update in zip(weights, updates, strict=True):
                     weight.movedim(1, -1).sub_(update, alpha=size)

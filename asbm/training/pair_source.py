@@ -25,6 +25,7 @@ class PairSource:
     """Serves this process's share of each batch.
 
     ``maker`` generates the later stages' pairs. A ``teacher`` generates the first fit's.
+    With ``starts_only`` a batch is real starts, for an objective that makes its own pairs.
     """
 
     stream: Stream
@@ -33,6 +34,7 @@ class PairSource:
     maker: Sampler
     epsilon: float
     teacher: Sampler | None = None
+    starts_only: bool = False
     frozen: Sampler | None = field(default=None, init=False)
     buffers: dict[Direction, ReplayBuffer] = field(default_factory=dict, init=False)
     calibrations: dict[Direction, Calibration] = field(default_factory=dict, init=False)
@@ -52,6 +54,10 @@ class PairSource:
 
     def draw(self, stage: Stage, number: int) -> Pairs:
         """The run's ``number``-th batch."""
+        if self.starts_only:
+            rows = self._rows(stage)
+            starts = torch.cat([self.stream.single(d, number, rows) for d in stage.directions])
+            return Pairs(stage.directions, starts, starts)
         replayed = stage.generated or self.teacher is not None
         if replayed and (number % self.schedule.refresh == 0 or not all(self.buffers.values())):
             self._generate(stage, number // self.schedule.refresh)

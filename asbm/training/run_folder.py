@@ -14,7 +14,7 @@ from asbm.core import processes
 from asbm.core.errors import InputError
 from asbm.core.files import atomic
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 
 
 class RunFolder:

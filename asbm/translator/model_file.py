@@ -15,7 +15,7 @@ from asbm.core.method import Sampler
 from asbm.core.settings import Section
 from asbm.data.scaling import Scaling
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 MODEL_NAME = "model.safetensors"
 
 
@@ -28,10 +28,12 @@ class Card(Section):
     data: str
     steps: int
     seconds: float
+    verdict: str | None = None
 
 
 def write_model(path: Path, sampler: Sampler, card: Card) -> None:
     tensors = {name: x.detach().cpu().contiguous() for name, x in sampler.state_dict().items()}
+    card = card.model_copy(update={"format": MODEL_FORMAT})
     with atomic(path) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, {"asbm": card.model_dump_json()}))
 

@@ -50,7 +50,7 @@ def loading(scratch: Path) -> Results:
 
 def images(scratch: Path) -> Results:
     small, large = (_folder(scratch, 64, (side, side)) for side in (32, 128))
-    asbm.fit(small, small, steps=2).save(scratch / "32.safetensors")
+    asbm.fit(small, small, config="reshape", steps=2).save(scratch / "32.safetensors")
     budget = {"steps": 2, "train": {"batch_size": 2}}
     asbm.fit(large, large, config="celeba128_asbm_online", **budget).save(
         scratch / "128.safetensors"
@@ -78,15 +78,13 @@ def rows(scratch: Path) -> Results:
 
 def tiling(scratch: Path) -> Results:
     folder = _folder(scratch, 1, (2000, 2000))
-    asbm.fit(folder, folder, steps=2, data={"crop": 128}).save(
-        model := scratch / "tiles.safetensors"
-    )
-    yield "tile 2,000 x 2,000, command", command("translate", model, folder, f"{folder}-command")
-    yield "tile 2,000 x 2,000, API", isolated(_write_images, model, folder)
+    asbm.fit(folder, folder, steps=2).save(model := scratch / "tiles.safetensors")
+    yield "restyle 2,000 x 2,000, command", command("translate", model, folder, f"{folder}-command")
+    yield "restyle 2,000 x 2,000, API", isolated(_write_images, model, folder)
 
 
 def evaluation(scratch: Path) -> Results:
-    """Needs the features extra, and downloads ResNet-18."""
+    """Downloads ResNet-18."""
     real = _folder(scratch, 201, (32, 32))
     for count in (200, 2000):
         made = _folder(scratch, count, (32, 32))

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
-from asbm.api.assembly import build_trainer, prepare_data
+from asbm.api.assembly import build_trainer, open_splits, prepare_data
 from asbm.api.comparing import ALGORITHMS
 from asbm.config.presets import resolve
 from asbm.config.reading import merge, read_config
@@ -95,7 +95,8 @@ def default_step(algorithm: str) -> Figures:
 def _late_in_training(request: Tree, side: int) -> Trainer:
     device = pick_device()
     images = np.random.default_rng(0).integers(256, size=(2, 256, side, side, 3), dtype=np.uint8)
-    domains = prepare_data(validate(request), device, (images[0], images[1]))
+    splits = open_splits(validate(request), (images[0], images[1]))
+    domains = prepare_data(validate(request), device, splits)
     config = resolve(request, domains.scaling.space, device)
     trainer = build_trainer(config, domains, device, RunFolder(Path()), {}, monitored=False)
     trainer.position.stage, trainer.position.step = -1, trainer.budget.bounds[-1] - 100

@@ -93,5 +93,5 @@ def test_a_gpus_model_translates_alike_on_the_cpu(method, precision, compiled, t
 
 def test_a_small_set_of_images_ends_a_budget_of_minutes_early_but_not_one_of_steps():
     images = np.random.default_rng(0).integers(256, size=(2, 6, 8, 8, 3), dtype=np.uint8)
-    assert asbm.fit(*images, minutes=60).card.steps == 12
-    assert asbm.fit(*images, steps=15).card.steps == 15
+    assert asbm.fit(*images, minutes=60, config="reshape").card.steps == 12
+    assert asbm.fit(*images, steps=15, config="reshape").card.steps == 15

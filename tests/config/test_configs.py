@@ -7,12 +7,13 @@ import torch
 from support import TINY_KEYS, noise_images, save_folder
 
 import asbm
-from asbm.config.families import FAMILIES
+from asbm.config.families import family_of
 from asbm.config.presets import resolve
 from asbm.config.reading import merge, parse_overrides, read_config, shipped_configs
 from asbm.config.schema import validate
 from asbm.core.method import Space
 from asbm.data.table_domains import Rows
+from asbm.training.run_folder import RunFolder
 
 
 def from_text(tmp_path, text, *overrides):
@@ -66,7 +67,7 @@ def test_the_celeba_networks_have_their_stated_size(name, least, most):
     space = Space((3, 128, 128), True)
     config = resolve(read_config(name), space, torch.device("cpu"))
     with torch.device("meta"):
-        sampler = FAMILIES[config.method].sampler(config, space)
+        sampler = family_of(config).sampler(config, space)
     each = sum(weight.numel() for weight in sampler.parameters()) / (1 if config.net.shared else 2)
     assert least <= each / 1e6 <= most
 
@@ -100,14 +101,12 @@ def test_every_shipped_config_trains_when_narrowed(name, downloads, tmp_path, mo
         smaller += [f"data.{side}=data/afhq/train/cat" for side in ("source", "target")]
     elif "image_size" in read_config(name)["data"]:
         smaller.append("data.image_size=8")
-    status, text = command(
-        "train", "--config", name, "--steps", 4, "--out", tmp_path, *TINY_KEYS, *smaller
-    )
+    keys = [*smaller[3:], "epsilon=1"] if name == "restyle" else [*TINY_KEYS, *smaller]
+    status, text = command("train", "--config", name, "--steps", 4, "--out", tmp_path, *keys)
     assert status == 0, text
     model = asbm.load(tmp_path)
-    assert model.card.steps == 4 and model.card.config["epsilon"] == float(
-        read_config(name).get("epsilon", 1)
-    )
+    assert RunFolder(tmp_path).read_checkpoint()["position"]["step"] == 4
+    assert model.card.config["epsilon"] == float(read_config(name).get("epsilon", 1))
 
 
 def test_without_an_anchor_the_critic_teaches_every_step_from_the_start():

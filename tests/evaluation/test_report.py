@@ -6,47 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import timm
 import torch
-import torchvision
 from cleanfid import fid
 from cleanfid.inception_torchscript import InceptionV3W
 from huggingface_hub import try_to_load_from_cache
 from support import TINY_KEYS, noise_images, save_folder, tiny_fit
-from torch import nn
 
 import asbm
 from asbm.evaluation import image_bench, networks
 
 CPU = torch.device("cpu")
-
-
-class SmallInception(nn.Module):
-    """Has the interface of the TorchScript file that clean-fid loads."""
-
-    def __init__(self):
-        super().__init__()
-        self.layers = nn.Sequential(nn.Conv2d(3, 32, 9, 7), nn.ReLU(), nn.AdaptiveAvgPool2d(8))
-        nn.init.kaiming_normal_(self.layers[0].weight)
-
-    def forward(self, x, return_features: bool = False):
-        return self.layers(x / 128 - 1)
-
-
-@pytest.fixture(scope="module")
-def weights(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("weights")
-    torch.manual_seed(0)
-    torch.jit.script(SmallInception()).save(folder / networks.INCEPTION_FILE)
-    torch.save(timm.create_model("resnet18").state_dict(), folder / "resnet18.pt")
-    alex = torchvision.models.alexnet().state_dict()
-    torch.save({key: x for key, x in alex.items() if "features" in key}, folder / "alex.pt")
-    return folder
-
-
-@pytest.fixture
-def small(weights):
-    return {"weights": weights / networks.INCEPTION_FILE, "lpips": "none"}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -102,7 +71,8 @@ def test_a_report_on_small_grey_images_keeps_names_as_text(tmp_path, weights, co
         for row in rows
         if row["direction"] == "forward" and row["kind"] != "sweep"
     }
-    assert list(forward) == ["<b>x", "_$a|b$", "other", "real against real", "untranslated input"]
+    references = ["real against real", "untranslated input", "colour matching"]
+    assert list(forward) == ["<b>x", "_$a|b$", "other", *references]
     assert "FID" not in markdown
     for metric in ("Fréchet", "KID", "MSD", "LPIPS"):  # a run, and the folder that it wrote
         assert forward["<b>x"][metric]["mean"] == pytest.approx(

@@ -139,7 +139,7 @@ def test_tiles_put_every_pixel_back_in_its_place(crop_model, size):
 
 def test_overlapping_tiles_share_their_noise():
     upper, lower = (
-        BandNoise((0,), top, [0, 12], 0).like(torch.empty(2, 3, 16, 16)) for top in (0, 9)
+        BandNoise((0,), top, [0, 12], 12, 1, 0).like(torch.empty(2, 3, 16, 16)) for top in (0, 9)
     )
     assert torch.equal(upper[0, ..., 12:], upper[1, ..., :4])
     assert torch.equal(upper[:, :, 9:], lower[:, :, :7])
@@ -164,8 +164,8 @@ def test_a_saved_model_is_whole_and_holds_no_paths(folders, tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    safetensors.torch.save_file({}, tmp_path / "m.safetensors", {"asbm": json.dumps({"format": 2})})
-    with pytest.raises(asbm.InputError, match=r"format 2.*Upgrade"):
+    safetensors.torch.save_file({}, tmp_path / "m.safetensors", {"asbm": json.dumps({"format": 3})})
+    with pytest.raises(asbm.InputError, match=r"format 3.*Upgrade"):
         asbm.load(tmp_path / "m.safetensors")
 
 

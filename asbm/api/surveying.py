@@ -1,0 +1,43 @@
+"""Feeding a new restyle run's survey with as many images as its budget affords."""
+
+import logging
+import math
+
+import numpy as np
+
+from asbm.config.schema import Config
+from asbm.core.pairs import BOTH
+from asbm.data.domains import Domains, batches_of
+from asbm.data.image_domains import Pixels
+from asbm.restyle.objective import RestyleObjective
+from asbm.restyle.survey import fit_closed_form, fit_curves, measure_critics, swatches_of
+
+log = logging.getLogger("asbm")
+
+# For the default budget: five minutes, which on a CPU is about this many steps.
+STEPS, CROPS, CURVE_STEPS, VALUES = 1000, 1024, 800, 1024 * 3 * 256 * 256
+LONGEST_SIDE = 512
+
+
+def survey(config: Config, domains: Domains, objective: RestyleObjective) -> None:
+    log.info("Measuring both sets, and fitting the colour map and the tone curves.")
+    train, sampler = config.train, objective.sampler
+    effort = min(4, train.minutes / 5 if train.minutes else (train.steps or STEPS) / STEPS)
+    crops, early = max(32, round(CROPS * effort)), min(1, 5 * effort)
+    swatches = []
+    for samples in domains.train:
+        assert isinstance(samples, Pixels)
+        # Whole images, since random crops slight the borders and add luck of their own.
+        affordable = max(16, int(VALUES * early) // samples.whole(0, LONGEST_SIDE).numel())
+        chosen = np.random.default_rng(0).permutation(len(samples))[:affordable]
+        images = (samples.whole(index, LONGEST_SIDE) for index in chosen)
+        swatches.append(swatches_of(images, len(chosen)))
+    fit_closed_form(sampler, swatches, [batches_of(domains.train[d], crops // 4) for d in BOTH])
+    if not (config.start.weights or config.start.pairs):
+        fit_curves(sampler, swatches, math.ceil(CURVE_STEPS * early))
+    measure_critics(objective, lambda side, *how: batches_of(domains.train[side], *how), crops)
+    if not objective.evidence:
+        log.info(
+            "After the tone curves, the sets differ no more than two halves of one set do. "
+            "The network has nothing left to learn, so a longer run would add nothing."
+        )

@@ -1,0 +1,114 @@
+"""The tone curve: what one change, the same at every pixel, can add to the affine colour map.
+
+It is fitted on pixels from all over both sets at once. A batch of whole crops shows too few
+images to tell a change of stain or camera from the differences between one image and the next.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from asbm.core.colours import Colours, pixels, recolour
+from asbm.core.gaussians import power
+
+SPACINGS = (1, 1, 2, 4)
+"""Of successive [1 2 1] blurs. The differences between them are the bands of sharpness."""
+LAGS = (0, 1, 3)
+HIDDEN, REACH = 16, 0.2
+RATE, ROWS, LINES = 2e-2, 2048, 64
+RIDGE, TEXTURE = 3e-3, 0.1
+
+
+def bands(x: Tensor) -> list[Tensor]:
+    """Fine detail at each scale. The filters are symmetric, so that no gain can shift an edge."""
+    found = []
+    for gap in SPACINGS:
+        y, twice = F.pad(x, (gap,) * 4, mode="replicate"), 2 * gap
+        y = (y[:, :, :-twice] + y[:, :, twice:]).add_(y[:, :, gap:-gap], alpha=2)
+        y = (y[..., :-twice] + y[..., twice:]).add_(y[..., gap:-gap], alpha=2).div_(16)
+        found.append(x - y)
+        x = y
+    return found
+
+
+def neighbourhoods(images: Tensor, count: int) -> Tensor:
+    """``count`` random 3 x 3 groups of nearby pixels from each image: (N count, C, 3, 3)."""
+    lags = torch.tensor(LAGS)
+    down, across = (
+        (torch.randint(max(1, side - LAGS[-1]), (len(images), count, 1)) + lags).clamp(max=side - 1)
+        for side in images.shape[2:]
+    )
+    image = torch.arange(len(images))[:, None, None, None]
+    return images[image, :, down[..., None], across[..., None, :]].flatten(0, 1).movedim(-1, 1)
+
+
+class ToneCurve(nn.Module):
+    """A gain for each band of each channel, then a small network on each pixel's colour."""
+
+    balance: Tensor
+    centre: Tensor
+    reach: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        hidden = max(HIDDEN, 2 * channels)
+        self.register_buffer("balance", torch.eye(channels))
+        self.register_buffer("centre", torch.zeros(channels))
+        self.register_buffer("reach", torch.zeros(()))
+        self.gains = nn.Parameter(torch.zeros(len(SPACINGS), channels))
+        self.first = nn.Parameter(torch.randn(hidden, channels + 1) / (3 * channels) ** 0.5)
+        self.second = nn.Parameter(torch.zeros(channels, hidden + 1))
+
+    def forward(self, x: Tensor, detail: list[Tensor] | None = None) -> Tensor:
+        """``detail`` is the ``bands`` of ``x``, for pixels that are cut out of their images."""
+        for gain, band in zip(self.gains, detail or bands(x), strict=True):
+            x = x.addcmul(gain[:, None, None], band)
+        inward, outward = self.first[:, 1:], self.reach * self.second
+        hidden = recolour(x, inward @ self.balance, inward @ self.centre + self.first[:, 0])
+        return x + recolour(F.silu(hidden), outward[:, 1:], outward[:, 0])
+
+
+@dataclass(frozen=True)
+class Swatches:
+    """One domain's colours, and ``neighbourhoods`` of its pixels with their bands as channels."""
+
+    colours: Colours
+    groups: Tensor
+
+
+def fit_curve(curve: ToneCurve, start: Swatches, end: Swatches, steps: int, bounded: bool) -> None:
+    """Make the curve, followed by the affine map, carry ``start`` to ``end``.
+
+    Sliced W2 matches the law of colours. Many maps do that, and the covariance of neighbouring
+    pixels chooses among them and sets the sharpness.
+    """
+    channels = len(curve.centre)
+    curve.balance[:], curve.centre[:] = start.colours.balance()
+    curve.reach.fill_(REACH * start.colours.covariance.diagonal().mean().sqrt())
+    colour_map, balance = start.colours.map_to(end.colours), end.colours.balance()
+
+    real = recolour(end.groups[:, :channels], *balance)
+    lines = F.normalize(torch.randn(LINES, channels))
+    quantiles = (lines @ pixels(real[:, :, :1, :1]).T).sort().values
+    quantiles = quantiles[:, ((torch.arange(ROWS) + 0.5) * len(real) / ROWS).long()]
+    covariance = real.flatten(1).T.cov(correction=0).double()
+    whitening = power(covariance + RIDGE * torch.eye(len(covariance)), -0.5).float()
+    wanted = whitening @ covariance.float() @ whitening
+
+    optimizer = torch.optim.Adam(curve.requires_grad_().parameters(), betas=(0.9, 0.99))
+    for step in range(steps):
+        optimizer.param_groups[0]["lr"] = RATE * min(1, (1 - step / steps) / 0.7)
+        groups = start.groups[torch.randint(len(start.groups), (ROWS,))]
+        x, *detail = groups.flatten(2).permute(1, 2, 0)[None].contiguous().split(channels, dim=1)
+        made = recolour(curve(x, detail), *colour_map)
+        made = recolour(made.clamp(-1, 1) if bounded else made, *balance)[0]
+        shadows = lines @ made[:, 0]
+        order = torch.from_numpy(shadows.detach().numpy().argsort())  # far faster than torch's
+        colour = (shadows.gather(1, order) - quantiles).square().mean()
+        texture = ((whitening @ made.flatten(0, 1)).cov() - wanted).square().sum() / len(wanted)
+        optimizer.zero_grad()
+        (colour + TEXTURE * texture).backward()
+        optimizer.step()
+    curve.requires_grad_(False).zero_grad()
