@@ -29,5 +29,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: setup.cfg | $(BIN)/python
-	$(BIN)/pip install -e ".[demo,dev,export,features,h5ad]"
+	$(BIN)/pip install -e ".[demo,dev,excel,export,h5ad,heic,volumes]"
 	touch $@

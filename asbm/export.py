@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from asbm.core.errors import InputError
 from asbm.core.files import atomic
 from asbm.core.pairs import Direction
-from asbm.data.scaling import ImageScaling, TableScaling
+from asbm.data.scaling import HEADROOM, ImageScaling, TableScaling
 from asbm.nets.two_way import TwoWay
 from asbm.translator.model import Model
 
@@ -74,6 +74,7 @@ class Program(nn.Module):
 
     def forward(self, x: Tensor, noise: Tensor) -> Tensor:
         x = (x - self.centre_in) * torch.where(self.radius_in != 0, 1 / self.radius_in, 0)
+        x = x.clamp(-HEADROOM, HEADROOM) if self.space.bounded else x
         y = self.sampler(x.expand(-1, *self.space.shape), self.route, GivenNoise(noise), self.nfe)
         y = y.mean(1, keepdim=True) if len(self.centre_out) < y.shape[1] else y
         return self.centre_out + self.radius_out * (y.clamp(-1, 1) if self.space.bounded else y)

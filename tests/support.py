@@ -24,8 +24,23 @@ TINY = {
 TINY_KEYS = [f"{section}.{k}={v}" for section, keys in TINY.items() for k, v in keys.items()]
 
 
+def tiny(name):
+    """For a method or a config of that name. DSBM has no critic."""
+    is_dsbm = "dsbm" in str(name) or name == "denoiser"
+    return {section: keys for section, keys in TINY.items() if section != "asbm" or not is_dsbm}
+
+
+def tiny_keys(name):
+    return [key for key in TINY_KEYS if key.partition(".")[0] in tiny(name)]
+
+
 def tiny_fit(source, target, steps=4, **settings):
-    return asbm.fit(source, target, steps=steps, **merge(TINY, settings))
+    return asbm.fit(
+        source,
+        target,
+        steps=steps,
+        **merge(tiny(settings.get("method") or settings.get("config")), settings),
+    )
 
 
 def noise_images(count, size=(8, 8), channels=3, seed=0, dtype=np.uint8, top=256):

@@ -4,12 +4,24 @@ import shutil
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, same_weights
 
 import asbm
+from asbm.core.pairs import Direction
+from asbm.core.randomness import KeyedNoise, derive_seed
 
 FIXTURES = ROOT / "tests" / "fixtures" / "format1"
 RUNS = ["asbm-images", "asbm-table", "dsbm-images", "dsbm-table"]
+
+
+def as_recorded(model, x, backward=False):
+    """The translation under the noise that the release drew, which was keyed by row number."""
+    route, scaling = (Direction(backward),), model.scaling
+    if x.ndim == 2:
+        noise = KeyedNoise([derive_seed(0, 0, 0)], 512)
+        return scaling.decode(model.sampler(scaling.encode(x), route, noise))
+    noise = KeyedNoise([derive_seed(0, str(row), 0) for row in range(len(x))])
+    return scaling.decode(model.sampler(scaling.encode(x, backward), route, noise), not backward)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -20,7 +32,9 @@ def test_a_model_gives_its_recorded_output(name, file):
         np.load(FIXTURES / f"{name}.npz"),
     )
     for x, y, backward in (("source", "forward", False), ("target", "backward", True)):
-        np.testing.assert_allclose(model.translate(recorded[x], backward), recorded[y], atol=1e-4)
+        np.testing.assert_allclose(
+            as_recorded(model, recorded[x], backward), recorded[y], atol=1e-4
+        )
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -31,4 +45,10 @@ def test_a_stopped_run_resumes_to_its_recorded_end(name, tmp_path):
     )
     model = asbm.fit(recorded["source"], recorded["target"], config=run / "config.yaml", out=run)
     assert (asbm.load(FIXTURES / name).card.steps, model.card.steps) == (6, 8)
-    np.testing.assert_allclose(model.translate(recorded["source"]), recorded["finished"], atol=2e-3)
+    finished, stopped = (
+        as_recorded(m, recorded["source"]) for m in (model, asbm.load(FIXTURES / name))
+    )
+    # ASBM's rows now take their steps in another order, so it ends nearby and not in one place.
+    moved = np.abs(stopped - recorded["finished"]).max()
+    assert np.abs(finished - recorded["finished"]).max() <= (moved if "asbm" in name else 2e-3)
+    assert not same_weights(run, FIXTURES / name)

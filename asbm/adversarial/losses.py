@@ -15,10 +15,11 @@ def generator_loss(real: Tensor, fake: Tensor, relativistic: bool) -> Tensor:
     return F.softplus(real.detach() - fake if relativistic else -fake)
 
 
-def r1_penalty(scores: Tensor, inputs: Tensor) -> Tensor:
+def r1_penalty(scores: Tensor, inputs: Tensor, loss_scale: Tensor | float = 1) -> Tensor:
     """Half the squared norm of the critic's gradient at ``inputs``."""
-    (gradient,) = torch.autograd.grad(scores.mean(1).sum(), inputs, create_graph=True)
-    return gradient.square().flatten(1).sum(1) / 2
+    scale = loss_scale / len(scores)  # the scale is fitted to a batch's mean, and this is a sum
+    (gradient,) = torch.autograd.grad(scale * scores.mean(1).sum(), inputs, create_graph=True)
+    return (gradient / scale).square().flatten(1).sum(1) / 2
 
 
 def kernel_score(draws: Tensor, real: Tensor, power: float, blur: Tensor | float) -> Tensor:

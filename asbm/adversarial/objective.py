@@ -13,7 +13,7 @@ from asbm.adversarial.settings import AdversarialSettings
 from asbm.core.bridge import per_row
 from asbm.core.method import Moment, Objective
 from asbm.core.pairs import Directions, Pairs
-from asbm.core.randomness import FreshNoise
+from asbm.core.randomness import FreshNoise, derive_seed
 from asbm.nets.predictor import Guess
 from asbm.nets.settings import NetSettings
 
@@ -57,7 +57,8 @@ class AdversarialObjective(Objective):
         settings, chain = self.settings, self.sampler
         with_critic = moment.progress >= settings.critic_start
         trains_generator = moment.turn == self.turns - 1 or not with_critic
-        t = _spread_steps(pairs.start, chain.nfe) / chain.nfe
+        steps = _spread_steps(pairs, moment, chain.nfe)
+        t = steps.to(pairs.end.device) / chain.nfe
         x = chain.bridge.sample(
             pairs.start, pairs.end, per_row(t, pairs.end), NOISE.like(pairs.end)
         )
@@ -69,8 +70,12 @@ class AdversarialObjective(Objective):
             terms[settings.anchor] = self._anchor(batch)
         loss = sum(terms.values(), x.new_zeros(()))
 
-        if with_critic:
-            rows = _latest_rows(t, len(pairs.directions), settings.critic_rows)
+        # Bridge noise hides the earlier steps' faults from a critic, and mostly from the output.
+        judged_steps = math.ceil(settings.critic_rows * chain.nfe)
+        rows = (steps >= chain.nfe - judged_steps).nonzero()[:, 0].to(x.device)
+        if with_critic and len(rows):
+            # Each judged row weighs the same, however many this part of the batch happens to have.
+            weight, scale = len(rows) * chain.nfe / (len(x) * judged_steps), moment.loss_scale
             judged = batch.detached(rows)
             trains_critic = moment.turn < settings.critic_steps
             penalised = trains_critic and settings.r1 and moment.step % settings.r1_interval == 0
@@ -79,18 +84,22 @@ class AdversarialObjective(Objective):
             real_score = self._score(real_view.requires_grad_(bool(penalised)), judged)
             scores = (real_score, self._score(fake_view, judged), settings.loss == "relativistic")
             if trains_generator:
-                verdict = terms["generator"] = losses.generator_loss(*scores).mean()
-                (push,) = torch.autograd.grad(verdict, judged.fake, retain_graph=True)
+                verdict = terms["generator"] = weight * losses.generator_loss(*scores).mean()
+                push = (
+                    torch.autograd.grad(verdict * scale, judged.fake, retain_graph=True)[0] / scale
+                )
                 if settings.anchor != "none":
                     (pull,) = torch.autograd.grad(loss, fake, retain_graph=True)
                     push = self._balance(push, pull[rows], moment)
                 loss = loss + (fake[rows] * push).sum()
             if trains_critic:
-                terms["critic"] = losses.critic_loss(*scores).mean()
+                terms["critic"] = weight * losses.critic_loss(*scores).mean()
                 loss = loss + terms["critic"]
             if penalised:
-                terms["r1"] = losses.r1_penalty(real_score, real_view).mean()
+                terms["r1"] = weight * losses.r1_penalty(real_score, real_view, scale).mean()
                 loss = loss + settings.r1 * terms["r1"]
+        if not loss.requires_grad:  # on a critic's turn, a small part may have no row to judge
+            loss = 0 * next(self.critic.parameters()).sum()
         return loss, {name: value.detach() for name, value in terms.items()}
 
     def _anchor(self, batch: Batch) -> Tensor:
@@ -141,17 +150,8 @@ class AdversarialObjective(Objective):
         return push * (share * pull.norm() / (push.norm() + 1e-20)).clamp(max=1)
 
 
-def _spread_steps(x: Tensor, nfe: int) -> Tensor:
-    """A uniformly random step for each row, with every step as common as the batch allows."""
-    offset = torch.randint(nfe, (1,), device=x.device)
-    return (torch.arange(len(x), device=x.device) + offset) % nfe
-
-
-def _latest_rows(t: Tensor, directions: int, share: float) -> Tensor:
-    """In order, the ``share`` of each direction's rows that lie nearest the end.
-
-    Bridge noise hides the earlier steps' faults from a critic, and mostly from the output too.
-    """
-    times = t.view(directions, -1)
-    latest = times.topk(math.ceil(share * times.shape[1])).indices.sort().values
-    return torch.arange(len(t), device=t.device).view_as(times).gather(1, latest).flatten()
+def _spread_steps(pairs: Pairs, moment: Moment, nfe: int) -> Tensor:
+    """Each row's step, on the host. Steps take turns along the whole batch, however it is cut."""
+    offset = pairs.first + derive_seed(moment.step, moment.turn) % nfe
+    steps = (offset + torch.arange(len(pairs.end) // len(pairs.directions))) % nfe
+    return steps.repeat(len(pairs.directions))

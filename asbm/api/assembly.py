@@ -19,6 +19,7 @@ from asbm.data.domains import Domains, first_of
 from asbm.data.image_domains import image_domains
 from asbm.data.images import Images
 from asbm.data.inputs import Data
+from asbm.data.scaling import ImageScaling, Scaling, TableScaling
 from asbm.data.settings import LOCATIONS
 from asbm.data.splits import Split, find_splits
 from asbm.data.stream import Stream
@@ -43,17 +44,26 @@ log = logging.getLogger("asbm")
 MOMENT_VALUES = 20_000_000
 
 
-def open_splits(config: Config, given: tuple[Data, Data] | None = None) -> tuple[Split, Split]:
-    return find_splits(config.data, config.epsilon, config.schedule.coupling == "paired", given)
+def open_splits(
+    config: Config, given: tuple[Data, Data] | None = None, kept: Scaling | None = None
+) -> tuple[Split, Split]:
+    """``kept`` is the scaling of a run that has begun. Its data is read as it was then."""
+    channels = [side.channels for side in kept.levels] if isinstance(kept, ImageScaling) else []
+    paired = config.schedule.coupling == "paired"
+    return find_splits(config.data, config.epsilon, paired, given, (*channels,) or (None, None))
 
 
 def prepare_data(
-    config: Config, device: torch.device, splits: tuple[Split, Split] | None = None
+    config: Config,
+    device: torch.device,
+    splits: tuple[Split, Split] | None = None,
+    kept: Scaling | None = None,
 ) -> Domains:
-    paired, splits = config.schedule.coupling == "paired", splits or open_splits(config)
+    paired, splits = config.schedule.coupling == "paired", splits or open_splits(config, None, kept)
     if isinstance(splits[0].pool, Images):
-        return image_domains(splits, config.data, paired, LONGEST_SIDE[device.type])
-    return table_domains(splits, config.data)
+        images = kept if isinstance(kept, ImageScaling) else None
+        return image_domains(splits, config.data, paired, LONGEST_SIDE[device.type], images)
+    return table_domains(splits, config.data, kept if isinstance(kept, TableScaling) else None)
 
 
 def build_trainer(

@@ -30,8 +30,7 @@ def compare(configs: list[str], common: Tree, out: Path, scoring: dict[str, Any]
     }
     requests = {name: merge(tree, common) for name, tree in entrants.items()}
     for request in requests.values():
-        if validate(request).method == "asbm":
-            request.pop("dsbm", None)
+        request.pop("dsbm" if validate(request).method == "asbm" else "asbm", None)
     checked = [validate(request) for request in requests.values()]
     if configs and len(entrants) < len(configs):
         raise InputError("Two configs have the same name, which is also their run's.")
@@ -39,7 +38,7 @@ def compare(configs: list[str], common: Tree, out: Path, scoring: dict[str, Any]
         raise InputError("Give --minutes or --steps, so that the configs have equal budgets.")
     first = checked[0]
     # A missing test set or missing weights should stop the command now, not after training.
-    test, _ = run_data(first, set())
+    test, _ = run_data(first, [])
     if isinstance(test[0], Images):
         cpu = torch.device("cpu")
         feature_network(scoring["features"], scoring["protocol"], scoring["weights"], 1, cpu)

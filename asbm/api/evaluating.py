@@ -11,10 +11,11 @@ from typing import Any
 import torch
 
 from asbm import __version__
-from asbm.api.held_out import given_data, known_plan, readable, run_data, shared_config
+from asbm.api.held_out import given_data, known_plan, overlap, readable, run_data, shared_config
 from asbm.api.loading import load
+from asbm.api.talking import talking
 from asbm.core import processes
-from asbm.core.errors import InputError
+from asbm.core.errors import InputError, listing
 from asbm.core.hardware import pick_device, tune
 from asbm.core.pairs import BOTH, Direction
 from asbm.data.image_domains import image_domains
@@ -41,8 +42,9 @@ TABLE_LIMIT = 10_000
 LONGEST_SIDE = 1024
 
 
+@talking(verbose=True)
 def evaluate(
-    runs: PathLike | Sequence[PathLike] = (),
+    runs: PathLike | Model | Sequence[PathLike | Model] = (),
     out: PathLike = "results",
     *,
     source: Data | None = None,
@@ -52,16 +54,19 @@ def evaluate(
     features: str = "inception",
     protocol: str = "clean",
     weights: PathLike | None = None,
-    lpips: str = "vgg",
+    lpips: str = "none",
     lpips_weights: PathLike | None = None,
     seeds: int = 3,
     limit: int | None = None,
     nfe: Sequence[int] = (1, 2, 4),
     device: str = "auto",
 ) -> Results:
-    """Score runs, and other tools' ``outputs``, on held-out data. The options are eval.py's."""
-    listed = [runs] if isinstance(runs, str | os.PathLike) else runs
-    paths = [Path(run).expanduser() for run in listed]
+    """Score runs or models, and other tools' ``outputs``, on held-out data, as eval.py does."""
+    listed = [runs] if isinstance(runs, str | os.PathLike | Model) else runs
+    paths = [
+        run.origin or Path(f"model {n}") if isinstance(run, Model) else Path(run).expanduser()
+        for n, run in enumerate(listed, start=1)
+    ]
     supplied = [(d, Path(path)) for d in BOTH for path in (outputs, outputs_backward)[d]]
     if not paths and not supplied:
         raise InputError(
@@ -70,12 +75,15 @@ def evaluate(
     place = pick_device(device)
     tune(place)
     names = _short_names([*paths, *(path for _, path in supplied)])
-    models = {name: load(path, device) for name, path in zip(names, paths, strict=False)}
+    models = {
+        name: run if isinstance(run, Model) else load(run, device)
+        for name, run in zip(names, listed, strict=False)
+    }
     config = shared_config(paths) if source is None and target is None else None
     test, other_real = (
-        run_data(config, {model.card.data for model in models.values()})
+        run_data(config, list(models.values()))
         if config
-        else (given_data(source, target, bool(paths)), None)
+        else (given_data(source, target, list(models.values())), None)
     )
     scaling = _common_scaling(list(models.values()), test)
     if isinstance(scaling, TableScaling):
@@ -104,19 +112,34 @@ def evaluate(
     else:
         bench = TableBench(sets, others, scaling, known_plan(config))
     named = zip(names[len(paths) :], supplied, strict=True)
-    foreign = [(name, direction, usable(open_data(path, ""))) for name, (direction, path) in named]
+    foreign = [
+        (name, d, usable(open_data(path, "", getattr(test[d.opposite], "reading", None))))
+        for name, (d, path) in named
+    ]
 
-    log.info("Scoring on %s and %s held-out samples.", len(sets[0]), len(sets[1]))
+    log.info("Scoring on %s and %s samples.", len(sets[0]), len(sets[1]))
     facts = {"data": f"{Path(test[0].label).name} and {Path(test[1].label).name}", **bench.protocol}
-    facts["real against real"] = (
-        "training samples against the test set" if others else "two halves of the test set"
-    )
+    facts["real against real"] = bench.floor
+    shared = {name: overlap(model, sets) for name, model in models.items()}
+    warnings = [
+        f"NOT HELD OUT: {name} was trained on {count:,} of the {sum(map(len, sets)):,} samples "
+        "that are scored, so its scores flatter it."
+        for name, count in shared.items()
+        if count
+    ]
+    if models:
+        unknown = [name for name, count in shared.items() if count is None]
+        facts["held out"] = " ".join(warnings) or (
+            f"not checked: the training data of {listing(unknown)} is not on disk"
+            if unknown
+            else "yes: no scored sample is in a training set"
+        )
     facts["software"] = f"asbm {__version__}, torch {torch.__version__}, {_hardware(place)}"
     if models:
         facts["translated in"] = ", ".join(sorted({str(model.dtype) for model in models.values()}))
     curves = {name: _validation_curve(path) for name, path in zip(models, paths, strict=True)}
     rows = bench.rows(models, foreign, seeds, list(nfe))
-    results = Results(facts, bench.quality, rows, curves, verdicts(rows, bench.quality))
+    results = Results(facts, bench.quality, rows, curves, warnings + verdicts(rows, bench.quality))
     if processes.rank() == 0:
         able = {
             d: {name: m for name, m in models.items() if d in directions_of(m)} for d in Direction

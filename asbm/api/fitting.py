@@ -2,8 +2,9 @@
 
 import logging
 import os
+import shutil
+import signal
 import tempfile
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from asbm.api.assembly import build_trainer, open_splits, prepare_data
 from asbm.api.loading import load
 from asbm.api.starting import inherited
+from asbm.api.talking import talking
 from asbm.config.changes import FREE_KEYS, differences
 from asbm.config.presets import resolve
 from asbm.config.reading import merge, read_config
@@ -20,10 +22,13 @@ from asbm.config.schema import Config, Tree, flatten, validate
 from asbm.core import processes
 from asbm.core.errors import InputError
 from asbm.core.hardware import pick_device
+from asbm.data.images import Images
 from asbm.data.inputs import Data
 from asbm.data.scaling import ImageScaling
+from asbm.data.splits import Split
 from asbm.training.loop import ONLY_THE_START
 from asbm.training.run_folder import RunFolder
+from asbm.training.signals import Stopped
 from asbm.translator.model import Model, PathLike
 from asbm.translator.model_file import read_model
 
@@ -43,14 +48,17 @@ def fit(
     scale: str | None = None,
     out: PathLike | None = None,
     config: PathLike | None = None,
+    verbose: bool = True,
     **settings: Any,
 ) -> Model:
     """Learn the bridge between two unpaired sets, each a folder, table, array, tensor or frame.
 
-    Left out, ``method`` is "asbm", ``epsilon`` 1, ``nfe`` 4 for ASBM, ``minutes`` 5 and ``seed``
-    0, unless ``config`` (a YAML file or a shipped name) says otherwise. ``settings`` are config
-    sections, such as ``train={"batch_size": 64}``. With ``out`` the run is kept in that folder,
-    and the same call resumes it; without, nothing is held out and no run is kept.
+    Left out, ``method`` is "asbm", ``nfe`` 4 for ASBM, ``minutes`` 5, ``seed`` 0, and ``epsilon``
+    1, or for restyling a value from the data. ``config`` (a YAML file, or a shipped name such as
+    "restyle" or "reshape") may say otherwise. ``settings`` are config sections, such as
+    ``train={"batch_size": 64}``. With ``out`` the run is kept in that folder, and the same call
+    resumes it. Without, nothing is held out, no run is kept, and Ctrl-C returns the model so far.
+    ``verbose=False`` hides the data check and the progress bar.
     """
     named: Tree = {"method": method, "epsilon": epsilon, "nfe": nfe, "seed": seed}
     named |= {"data.scale": scale, "train.minutes": minutes, "train.steps": steps}
@@ -70,10 +78,25 @@ def fit(
         {k: v for k, v in named.items() if v is not None},
     ):
         request = merge(request, layer)
-    with nullcontext(out) if out else tempfile.TemporaryDirectory() as folder:
-        train(request, Path(folder).expanduser(), given, monitored=bool(out))
-        asked = validate(request).train
-        return load(folder, asked.device, asked.precision)
+    with talking(verbose):
+        asked, keep = validate(request).train, bool(out)
+        folder = Path(out).expanduser() if out else Path(tempfile.mkdtemp(prefix="asbm-"))
+        try:
+            train(request, folder, given, monitored=bool(out))
+        except Stopped as stop:
+            if out or stop.number != signal.SIGINT:
+                log.warning("The run is kept in %s.", folder)
+                raise
+            log.warning("Stopped early. This is the model so far.")
+        except BaseException:
+            if not keep:
+                shutil.rmtree(folder)
+            raise
+        model = load(folder, asked.device, asked.precision)
+    if not keep:
+        shutil.rmtree(folder)
+        model.origin = None
+    return model
 
 
 def train(
@@ -82,19 +105,16 @@ def train(
     """Start the run that ``request`` describes in ``out``, or resume it."""
     folder, asked = RunFolder(out), validate(request)
     device = pick_device(asked.train.device)
-    for data in (asked.data.source, asked.data.target):
-        if data and out.resolve().is_relative_to(data.resolve()) and asked.data.target:
-            raise InputError(
-                f"The run folder {out} is inside the data, which its previews would join."
-            )
     typed = {key: value for key, value in flatten(asked.tree()).items() if key in flatten(request)}
     settled = _as_first_resolved(typed, asked, folder.read_checkpoint())
     request = request if settled else merge(inherited(asked), request)
-    splits, choices = open_splits(settled or validate(request), given), []
+    kept = read_model(folder.model)[1].scaling if settled and folder.model.exists() else None
+    splits, choices = open_splits(settled or validate(request), given, kept), list[str]()
+    _refuse_inside_data(out, splits)
     if settled is None:
         request, choices = choose_recipe(request, splits)
-        refuse_unused_keys(validate(request))
-    domains = prepare_data(settled or validate(request), device, splits)
+        refuse_unused_keys(validate(request), typed)
+    domains = prepare_data(settled or validate(request), device, splits, kept)
     if isinstance(domains.scaling, ImageScaling) and not domains.scaling.tiled:
         request = merge(request, {"data.image_size": asked.data.image_size or domains.scaling.size})
     config = settled or resolve(request, domains.scaling.space, device, domains.train)
@@ -118,12 +138,25 @@ def train(
         trainer = build_trainer(config, domains, device, folder, header, monitored, not checkpoint)
         trainer.run(checkpoint)
         processes.wait_for_all()
-    log.info("Finished %s after %s steps.", folder.model, f"{trainer.position.step:,}")
+    log.info(
+        "Finished %s after %s steps.",
+        folder.model if monitored else "training",
+        f"{trainer.position.step:,}",
+    )
     _, card = read_model(folder.model)
     if card.steps != trainer.position.step and card.verdict != ONLY_THE_START:
         log.warning("The last weights scored worse than the start. Step %d is kept.", card.steps)
     if card.verdict:
         log.info("Verdict: %s", card.verdict)
+
+
+def _refuse_inside_data(out: Path, splits: tuple[Split, Split]) -> None:
+    for data in (part for split in splits for part in (split.pool, split.test)):
+        is_folder = isinstance(data, Images) and isinstance(data.store, Path)
+        if data and is_folder and out.resolve().is_relative_to(Path(data.label).resolve()):
+            raise InputError(
+                f"The run folder {out} is inside the data, which its previews would join."
+            )
 
 
 def _as_first_resolved(typed: Tree, asked: Config, checkpoint: Tree | None) -> Config | None:
@@ -145,5 +178,6 @@ def _refuse_changes(checkpoint: Tree, header: Tree, out: Path) -> None:
     if changes:
         raise InputError(
             "\n  ".join([f"{out} holds a different run:", *changes])
-            + "\nRepeat its command to resume it, or choose another --out."
+            + "\nRepeat its command to resume it, or choose another --out. "
+            + f"To train its model on, give a new --out and start.weights={out}."
         )

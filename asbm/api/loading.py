@@ -24,4 +24,6 @@ def load(path: PathLike, device: str = "auto", precision: Precision = "auto") ->
         raise InputError(
             f"The weights in {path} do not fit the network that it describes."
         ) from None
-    return Model(sampler, card, pick_device(device), precision)
+    model = Model(sampler, card, pick_device(device), precision)
+    model.origin = Path(path).expanduser().absolute()
+    return model

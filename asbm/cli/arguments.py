@@ -62,7 +62,9 @@ def _scoring_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--weights", type=_path, help="a local file of the feature network's weights"
     )
-    parser.add_argument("--lpips", choices=("vgg", "alex", "none"), default="vgg")
+    parser.add_argument(
+        "--lpips", choices=("vgg", "alex", "none"), default="none", help="vgg downloads 553 MB"
+    )
     parser.add_argument(
         "--lpips-weights", type=_path, help="a local file of that backbone's weights"
     )
@@ -97,6 +99,7 @@ def _translate(parser: ArgumentParser) -> None:
     parser.add_argument("--nfe", type=_count, help="steps, if not those that it was trained with")
     parser.add_argument("--trajectory", action="store_true", help="write the state after each step")
     parser.add_argument("--ode", action="store_true", help="follow DSBM's probability flow")
+    parser.add_argument("--axes", help="of one image, if its file does not say: ZYX, CYX, ...")
     parser.add_argument("--overwrite", action="store_true", help="replace existing outputs")
     parser.add_argument("--precision", choices=("auto", "fp32", "bf16", "fp16"), default="auto")
     _device_option(parser)

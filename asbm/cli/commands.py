@@ -37,7 +37,7 @@ def _train(options: Namespace) -> None:
 def _translate(options: Namespace) -> None:
     model = asbm.load(options.run, options.device, options.precision)
     wanted = _pick(options, "backward", "seed", "nfe", "ode", "samples", "trajectory", "overwrite")
-    model.write(options.input, options.output, **wanted)
+    model.write(options.input, options.output, axes=options.axes, **wanted)
     log.info("Wrote %s.", options.output)
 
 

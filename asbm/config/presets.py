@@ -14,12 +14,13 @@ from asbm.data.stream import Samples
 from asbm.restyle.smooth import Patterns
 
 LONGEST_SIDE = {"cpu": 128, "mps": 128, "cuda": 256}
+WIDEST = 64
 HELD_VALUES = 1 << 26
 SMALL_SET, STEPS_PER_IMAGE = 1000, 2
 PLAN_ROWS, MOST_PLAN_NOISE, MOST_IMBALANCE, FEW_COLUMNS = 1024, 0.05, 0.05, 8
 
 MOST_CELL = 128
-NOISE_SHARE = 0.03
+NOISE_SHARE = 0.02
 """Restyle's default noise, beside the deviation of the images' own smooth patterns."""
 
 _RESTYLE = {
@@ -198,8 +199,11 @@ def _sizes(space: Space, device: torch.device) -> Tree:
         return {"net": {"width": 512 if large else 128 if space.shape[0] <= 64 else 256}}
     side = max(space.shape[1:])
     patch = 1 if side < 16 else 2 if large or side <= 64 else 4
+    while patch > 1 and space.shape[0] * patch**2 > 2 * WIDEST:
+        patch //= 2
     levels = min(6, max(1, round(math.log2(side / patch)) - 1))  # down to about 4 x 4 cells
     base = max(64 if large else 32, 16 * math.ceil(space.shape[0] * patch**2 / 12))
+    base = min(base, WIDEST * (1 + large))  # or the weights grow with the square of the channels
     channels = [base * min(level + 1, 4) for level in range(levels)]
     held = max(32, min(1024, HELD_VALUES // math.prod(space.shape)))
     return {

@@ -37,7 +37,7 @@ def choose_recipe(request: Tree, splits: tuple[Split, Split]) -> tuple[Tree, lis
         return request, []
 
     chosen: Tree = {}
-    lines, invert = [], asked.data.invert
+    lines, invert = [], str(asked.data.invert)
     opposite = looks[0].polarity * looks[1].polarity < 0
     if opposite and "data.invert" not in keys and asked.preset == "auto":
         invert = chosen["data.invert"] = SIDES[looks[1].polarity > 0]
@@ -55,15 +55,18 @@ def choose_recipe(request: Tree, splits: tuple[Split, Split]) -> tuple[Tree, lis
     return merge(request, chosen), [f"Recipe: {recipe}, {reason}. {_DOES[recipe]}", *lines]
 
 
-def refuse_unused_keys(config: Config) -> None:
+def refuse_unused_keys(config: Config, typed: Tree) -> None:
     """A key that the run would ignore must be at its default."""
     other = "reshape" if config.recipe == "restyle" else "restyle"
     defaults, values = flatten(Config().tree()), flatten(config.tree())
-    changed = [key for key in values if values[key] != defaults[key]]
+    changed = [key for key in values if values[key] != defaults[key] and key in typed]
     if unused := [key for key in changed if key.startswith(_OWN_KEYS[other])]:
         raise InputError(f"Only the {other} recipe reads {listing(unused)}.")
-    if config.method == "asbm" and (unused := [k for k in changed if k.startswith("dsbm.")]):
-        raise InputError(f"Only --method dsbm reads {listing(unused)}.")
+    other = "dsbm" if config.method == "asbm" else "asbm"
+    section = {key for key in values if key.startswith(f"{other}.")}
+    # A run's own config.yaml has every key, whichever the method.
+    if (unused := sorted(section.intersection(changed))) and not section <= typed.keys():
+        raise InputError(f"Only --method {other} reads {listing(unused)}.")
 
 
 def _pick(asked: Config, keys: Tree, looks: list[Look], inverted: bool) -> tuple[str, str]:

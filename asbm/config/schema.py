@@ -16,6 +16,13 @@ from asbm.training.settings import TrainSettings
 from dsbm.settings import DriftSettings
 
 Tree = dict[str, Any]
+_ELSEWHERE = {
+    **dict.fromkeys(("random_state", "random_seed"), "seed"),
+    **dict.fromkeys(("lr", "learning_rate"), "train.rate"),
+    **dict.fromkeys(("epochs", "max_iter", "n_iter", "iterations"), "train.steps"),
+    **dict.fromkeys(("eps", "reg"), "epsilon"),
+}
+"""What other libraries call our keys."""
 
 
 class StartSettings(Section):
@@ -104,5 +111,7 @@ def _explain(key: str, problem: Any) -> str:
     known = [*flatten(Config().tree()), *Config.model_fields]
     leaves = {name.rpartition(".")[2]: name for name in known}
     by_leaf = get_close_matches(key.rpartition(".")[2], leaves, n=1, cutoff=0.75)
-    nearest = leaves[by_leaf[0]] if by_leaf else get_close_matches(key, known, n=1, cutoff=0)[0]
-    return f"Unknown config key '{key}'. Did you mean '{nearest}'?"
+    guesses = [_ELSEWHERE.get(key.rpartition(".")[2]), *map(leaves.get, by_leaf)]
+    nearest = next(filter(None, guesses + get_close_matches(key, known, n=1, cutoff=0.7)), None)
+    hint = f"Did you mean '{nearest}'?" if nearest else "docs/configuration.md lists the keys."
+    return f"Unknown config key '{key}'. {hint}"

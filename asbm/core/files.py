@@ -7,6 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def suffix_of(path: Path | str) -> str:
+    """In lower case, and with what was compressed: ``.png``, or ``.nii.gz``."""
+    stem, suffix = os.path.splitext(os.fspath(path).lower())
+    return os.path.splitext(stem)[1] + suffix if suffix == ".gz" else suffix
+
+
 @contextmanager
 def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path that replaces ``path`` only if the block finishes.
@@ -14,7 +20,7 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     A ``durable`` file also survives a power cut, at the price of waiting for the disk.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{os.getpid()}-{threading.get_ident()}{path.suffix}")
+    scratch = path.with_name(f".partial-{os.getpid()}-{threading.get_ident()}{suffix_of(path)}")
     try:
         yield scratch
         if durable:

@@ -49,7 +49,7 @@ def tune(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-        torch.set_float32_matmul_precision("high")
+        torch.backends.cudnn.allow_tf32 = False  # fp32 must mean fp32, as it does for matmuls
     elif platform.libc_ver()[0] == "glibc":
         # By default each large activation is mapped anew and page-faulted in, on every call.
         libc = ctypes.CDLL(None)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor, nn
 
-from asbm.core.errors import InputError
 from asbm.core.pairs import Directions, Pairs
 from asbm.core.randomness import Noise
 
@@ -32,6 +31,8 @@ class Moment:
     step: int
     turn: int
     progress: float
+    loss_scale: Tensor | float = 1.0
+    """Under fp16, what any gradient that an objective takes itself must be scaled by."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Sampler(nn.Module, ABC):
 
     def flow(self, start: Tensor, directions: Directions, steps: int) -> Iterator[Tensor]:
         """Like ``states``, along the deterministic flow that has the same marginals."""
-        raise InputError("Only a DSBM model has a probability-flow ODE.")
+        raise NotImplementedError
 
     def forward(
         self, start: Tensor, directions: Directions, noise: Noise, nfe: int | None = None

@@ -1,6 +1,6 @@
 """Directions, and batches of (start, end) pairs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import torch
@@ -39,12 +39,14 @@ class Pairs:
     """A batch from a coupling, each row oriented along its own direction.
 
     ``rival`` is a second start for each end, from a coupling that the objective moves away from.
+    ``first`` is where each direction's rows begin in the whole batch, of which this may be a part.
     """
 
     directions: Directions
     start: Tensor
     end: Tensor
     rival: Tensor | None = None
+    first: int = field(default=0, kw_only=True)
 
     def split(self, parts: int) -> list["Pairs"]:
         """Cut into at most ``parts`` batches, each with its share of every direction."""
@@ -54,4 +56,8 @@ class Pairs:
             return [part.flatten(0, 1) for part in by_direction.chunk(parts, dim=1)]
 
         members = [cut(x) for x in (self.start, self.end, self.rival) if x is not None]
-        return [Pairs(self.directions, *part) for part in zip(*members, strict=True)]
+        rows = len(members[0][0]) // len(self.directions)
+        return [
+            Pairs(self.directions, *part, first=self.first + number * rows)
+            for number, part in enumerate(zip(*members, strict=True))
+        ]

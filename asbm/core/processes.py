@@ -28,7 +28,8 @@ def joined() -> Iterator[None]:
         yield
         return
     # Host-side agreement goes over gloo, so that it never waits for a GPU.
-    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+    has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()  # Windows has none
+    backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
     distributed.init_process_group(backend, timeout=timedelta(hours=2))
     try:
         yield

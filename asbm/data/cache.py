@@ -16,9 +16,10 @@ from asbm.core.errors import InputError
 from asbm.core.files import atomic
 from asbm.data.images import Images
 from asbm.data.overlap import ahead
+from asbm.data.ranges import extremes
 from asbm.data.resizing import resize
 
-LAYOUT = 1
+LAYOUT = 2
 ALIGNMENT = 8
 
 
@@ -27,7 +28,7 @@ class Decoded:
     """Pixels end to end in ``blob``, and for each image an entry, or else why it is unreadable.
 
     An entry has its ``offset``, ``shape`` and ``dtype`` in the blob and, from before resizing, its
-    ``size``, the ``digest`` of its pixels, and the ``low`` and ``high`` of each channel.
+    ``size``, the ``digest`` of its pixels, and its ``extremes``.
     """
 
     blob: np.ndarray
@@ -52,8 +53,13 @@ def decode_all(images: Images, size: tuple[int, int] | None) -> Decoded:
         memory = io.BytesIO()
         entries = _decode_into(memory, images, size)
         return Decoded(np.frombuffer(memory.getbuffer(), np.uint8), entries)
-    slot = _digest(LAYOUT, images.store.resolve(), images.label, size)
-    signature = _digest(*(_stamp(images.store, name) for name in images.names))
+    slot = _digest(images.store.resolve(), images.label, size)
+    signature = _digest(
+        LAYOUT,
+        images.reading.axes,
+        len(images),
+        *(_stamp(images.store, name) for name in images.names),
+    )
     stem = cache_folder("images") / slot
     blob, index = (stem.with_suffix(f".{signature}.{kind}") for kind in ("pixels", "json"))
     with FileLock(stem.with_suffix(".lock")):
@@ -67,6 +73,10 @@ def decode_all(images: Images, size: tuple[int, int] | None) -> Decoded:
             with atomic(index) as scratch:
                 scratch.write_text(json.dumps(entries))
         return Decoded(np.memmap(blob, np.uint8, "r"), json.loads(index.read_text()))
+
+
+def pixel_digest(pixels: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:16]
 
 
 def _stamp(folder: Path, name: str) -> tuple[str | int, ...]:
@@ -86,14 +96,17 @@ def _decode_into(
 ) -> list[dict[str, Any]]:
     def decode(index: int) -> tuple[dict[str, Any], bytes]:
         try:
-            pixels = images.read(index).pixels
+            picture = images.read(index)
+            if picture.missing is not None and picture.missing.all():
+                raise InputError(f"{images.names[index]}: it has no data")
         except InputError as error:
             return {"error": str(error)}, b""
+        pixels = picture.pixels
         stored = resize(pixels, size) if size else pixels
         entry = {"shape": stored.shape, "dtype": stored.dtype.name, "size": pixels.shape[:2]}
-        entry["digest"] = hashlib.sha256(pixels.data).hexdigest()[:16]
+        entry["digest"] = pixel_digest(pixels)
         if pixels.dtype != np.uint8:
-            entry |= {"low": pixels.min((0, 1)).tolist(), "high": pixels.max((0, 1)).tolist()}
+            entry["extremes"] = extremes(pixels).tolist()
         return entry, stored.tobytes()
 
     entries = []

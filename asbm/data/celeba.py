@@ -5,7 +5,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from asbm.core.errors import InputError
-from asbm.data.images import Images
+from asbm.data.images import Images, images_in_files
+from asbm.data.picture import Reading
 
 FOLDERS = ("img_align_celeba/img_align_celeba", "img_align_celeba", "Img/img_align_celeba")
 LISTS = ("list_attr_celeba.txt", "list_attr_celeba.csv", "Anno/list_attr_celeba.txt")
@@ -34,7 +35,7 @@ def celeba(root: Path, attribute: str, test: bool) -> tuple[Images, Images]:
         if len(names) < 2:
             raise InputError(f"{label}: {folder} has fewer than two such images.")
         cut = len(names) - max(1, round(TEST_SHARE * len(names)))
-        return Images(label, folder, names[cut:] if test else names[:cut])
+        return images_in_files(label, folder, names[cut:] if test else names[:cut], Reading())
 
     return side(True), side(False)
 

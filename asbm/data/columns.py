@@ -16,23 +16,28 @@ SHORTEST_COUNTER = 5
 _CODE_OR_DATE = re.compile(r"0\d+|\d{1,4}[./-]\d{1,2}[./-]\d{1,4}")
 _AMOUNT = re.compile(rf"[-$€£(' ]*{NUMBER.pattern}([$€£%)]| [^\W\d]{{1,3}})?")  # also $5 or 5 kg
 _IDENTIFIER = re.compile(
-    r"(?i:|#|no\.?|index|idx|level_\d|unnamed: ?\d+|row[ _.]?(n[or]|num(ber)?|index|names?)?"
+    r"(?i:|#|index|idx|level_\d|unnamed: ?\d+|row[ _.]?(n[or]|num(ber)?|index|names?)?"
     r"|(.*[\W_])?ids?|id[\W_].*)|.*[a-z]I[dD]"
 )
+_NUMBERING = re.compile(r"(?i:n[or]\.?)")  # or nitric oxide
+_CATEGORY = re.compile(
+    r"(?i:(.*[\W_])?(labels?|class|cluster|group|batch|category|type|sex|gender|donor|fold|split"
+    r"|condition|patient|subject|plate|well|replicate|leiden|louvain|zip|postcode))"
+)
+_MOMENT = re.compile(r"(?i:(.*[\W_])?(date|datetime|timestamp|year))")
 
 
 def choose_features(source: Table, target: Table, settings: DataSettings) -> Features:
     """By name if both tables have names, and else by position in the source."""
     tables = (source, target)
-    if unknown := set(settings.ignore) - {*source.names, *target.names}:
+    if unknown := {*settings.ignore, *settings.include} - {*source.names, *target.names}:
         raise InputError(
-            f"data.ignore names no column in either table: {listing(sorted(unknown))}."
+            f"data.ignore or data.include names no known column: {listing(sorted(unknown))}."
         )
     named, width = source.named and target.named, len(source.names)
-    found = [
-        [t.names[i] for i in _measured(t) if t.names[i] not in settings.ignore] for t in tables
-    ]
-    if settings.columns:
+    if not settings.columns:
+        found = [_measured(table, settings.include, settings.ignore) for table in tables]
+    else:
         by_name = Features(columns=settings.columns, named=True, width=width)
         found = [[source.names[i] for i in _by_name(source, by_name)]] * 2
     for table, names in zip(tables, found, strict=True):
@@ -41,7 +46,8 @@ def choose_features(source: Table, target: Table, settings: DataSettings) -> Fea
                 f"{table.label} has no columns of numbers, only: {listing(table.names)}."
             )
     if not named:
-        positions = tuple(str(source.names.index(name)) for name in found[0])
+        places = {name: i for i, name in enumerate(source.names)}
+        positions = tuple(str(places[name]) for name in found[0])
         return Features(columns=positions, named=False, width=width)
     keys = [{_key(name) for name in names} for names in found]
     if lone := [
@@ -67,7 +73,8 @@ def locate(table: Table, features: Features) -> list[int]:
         return _by_name(table, features)
     if width == features.width:
         return [int(position) for position in features.columns]
-    positions = list(range(width)) if width == count else _measured(table)
+    names = table.names
+    positions = [*range(width)] if width == count else [*map(names.index, _measured(table, (), ()))]
     if len(positions) != count:
         raise InputError(f"{table.label} has {len(positions)} columns of numbers, not {count}.")
     return positions
@@ -91,16 +98,60 @@ def _natural(name: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", _key(name)))]
 
 
-def _measured(table: Table) -> list[int]:
-    """The columns that hold measurements: not text, identifiers or a count of the rows."""
-    head, names = table.frame.head(SAMPLE_ROWS), table.names
-    return [
-        i
-        for i, (_, series) in enumerate(head.items())
-        if not (table.named and table.cells is None and _IDENTIFIER.fullmatch(names[i]))
-        and _holds_numbers(series)
-        and not _counts_rows(table.parse(series))
-    ]
+def _measured(table: Table, include: tuple[str, ...], ignore: tuple[str, ...]) -> list[str]:
+    """The columns that hold measurements: not text, identifiers, labels, dates or row numbers."""
+    found, doubts, head = [], [], table.frame.head(SAMPLE_ROWS)
+    for i, (name, (_, series)) in enumerate(zip(table.names, head.items(), strict=True)):
+        if name in ignore:
+            continue
+        if not _filled(series).any():
+            whole = table.frame.iloc[:, i]
+            series = whole[_filled(whole)].head(SAMPLE_ROWS)
+        if name in include or (table.cells is not None):  # every gene is measured
+            found.append(name)
+        elif len(series) and _holds_numbers(series):
+            is_measured = _judge(name if table.named else "x", table.parse(series))
+            found += [name] * bool(is_measured)
+            doubts += [name] * (is_measured is None)
+    if doubts:
+        raise InputError(
+            f"{table.label}: cannot tell whether these are measurements: {listing(doubts)}. "
+            f"To translate them set data.include=[{doubts[0]},...], and to carry them through "
+            f"unchanged data.ignore=[{doubts[0]},...]."
+        )
+    return found
+
+
+def _judge(name: str, values: np.ndarray) -> bool | None:
+    """Whether a column of numbers is a measurement. None where its name and values disagree."""
+    counter, values = _counts_rows(values), values[np.isfinite(values)]
+    whole, distinct = bool((values % 1 == 0).all()), len(np.unique(values))
+    if counter or not name or (whole and _are_dates(values)):
+        return False
+    if _IDENTIFIER.fullmatch(name):
+        return False if whole else None
+    if _MOMENT.fullmatch(name):
+        return None
+    if _NUMBERING.fullmatch(name) and whole:
+        return False if distinct == len(values) and (np.diff(values) > 0).all() else None
+    if _CATEGORY.fullmatch(name) and whole:
+        return False if 2 * distinct <= len(values) else None
+    return True
+
+
+def _filled(series: pd.Series) -> pd.Series:
+    if series.dtype.kind not in "OU":
+        return series.notna()
+    return series.notna() & ~series.astype("string").str.strip().str.lower().isin(MISSING)
+
+
+def _are_dates(values: np.ndarray) -> bool:
+    """As in 20240131."""
+    if not (len(values) and values.min() >= 1900_01_01 and values.max() < 2100_00_00):
+        return False
+    return bool(
+        pd.to_datetime(values.astype(int).astype(str), "coerce", format="%Y%m%d").notna().all()
+    )
 
 
 def _holds_numbers(series: pd.Series) -> bool:

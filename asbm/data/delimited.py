@@ -1,13 +1,15 @@
 """CSV and TSV files as people save them. Every cell is read as text; nothing is guessed twice."""
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from pathlib import Path
+from typing import IO
 
+import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,32 +18,47 @@ import pyarrow.csv as arrow_csv
 from asbm.core.errors import InputError
 
 DELIMITERS = "\t;|,"
-SAMPLE_ROWS = 200
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+SAMPLE_ROWS, SAMPLE_BYTES = 200, 1 << 20
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 NUMBER = re.compile(r"[-+−]?(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
 _SUMMARY = re.compile(r"\s*((grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
+_SPACED_NUMBERS = re.compile(r"[ \t]*[-+.\d][-+.\deE]*( +([-+.\d][-+.\deE]*|nan|inf))+\s*")
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))  # a wrong delimiter leaves a line whole
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str = ","
     decimal: str = "."
+    marked: bool = False
+    """Excel reads UTF-8 only after a byte order mark, so its own exports get one back."""
 
 
-def read_delimited(path: Path) -> tuple[pd.DataFrame, bool, Dialect]:
+def read_delimited(data: bytes, path: str) -> tuple[pd.DataFrame, bool, Dialect]:
     """The cells as text, whether they had a header, and how they were written."""
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
+    if decoded is None:
+        raise InputError(f"{path} is not text. Save it as UTF-8 CSV.")
+    marked = decoded.bom or not (decoded.encoding == "utf_8" or data.isascii())
+    data = decoded.output().removeprefix(codecs.BOM_UTF8)
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            head = list(islice(file, SAMPLE_ROWS))
+        head = _head(data)
         delimiter = _find_delimiter(head)
+        if delimiter == " ":  # columns may be lined up with runs of spaces
+            data = re.sub(rb"[ \t]+", b" ", re.sub(rb"(?m)^#? *|[ \t]+(?=\r?$)", b"", data))
+            head = _head(data)
         rows = _rows(head, delimiter)
         if not rows:
             raise InputError(f"{path} is empty.")
         header, skipped, width = _find_header(rows)
-        cells = _read_cells(path, delimiter, skipped, width)
-    except (UnicodeDecodeError, pa.ArrowInvalid, csv.Error) as error:
+        if header and header[0].startswith("# "):  # as np.savetxt writes one
+            header[0] = header[0].removeprefix("# ")
+        cells = _read_cells(data, path, delimiter, skipped, width, max(map(len, head)))
+    except (pa.ArrowInvalid, csv.Error) as error:
         raise InputError(f"Cannot read {path}: {error}. Save it as UTF-8 CSV.") from None
     names = [str(i) for i in range(width)] if header is None else header
     filled = [pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in cells.columns]
@@ -54,10 +71,12 @@ def read_delimited(path: Path) -> tuple[pd.DataFrame, bool, Dialect]:
     for _, column in frame.items() if len(frame) else ():
         if _SUMMARY.fullmatch(word := column.iloc[-1]) and (column == word).sum() == 1:
             raise InputError(f"{path}: the last row, '{word}', looks like a summary. Remove it.")
-    return frame, header is not None, Dialect(delimiter, _decimal_mark(frame, delimiter))
+    return frame, header is not None, Dialect(delimiter, _decimal_mark(frame, delimiter), marked)
 
 
-def write_delimited(path: Path, frame: pd.DataFrame, header: bool, dialect: Dialect) -> None:
+def write_delimited(
+    file: IO[bytes] | io.BufferedIOBase, frame: pd.DataFrame, header: bool, dialect: Dialect
+) -> None:
     columns = []
     for _, series in frame.items():
         column = pa.array(series)
@@ -79,9 +98,16 @@ def write_delimited(path: Path, frame: pd.DataFrame, header: bool, dialect: Dial
     first = io.StringIO()
     if header:
         csv.writer(first, delimiter=dialect.delimiter, lineterminator="\n").writerow(frame.columns)
-    with path.open("wb") as file:
-        file.write(first.getvalue().encode())
-        arrow_csv.write_csv(pa.table(columns, names=list(map(str, frame.columns))), file, options)
+    file.write(codecs.BOM_UTF8 * dialect.marked + first.getvalue().encode())
+    arrow_csv.write_csv(pa.table(columns, names=list(map(str, frame.columns))), file, options)
+
+
+def _head(data: bytes) -> list[str]:
+    """The first lines: fewer, if they are very long."""
+    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+    head = list(islice(lines, 10))
+    affordable = SAMPLE_BYTES // max(map(len, head), default=1)
+    return head + list(islice(lines, min(SAMPLE_ROWS - len(head), affordable)))
 
 
 def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
@@ -93,6 +119,10 @@ def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
 def _find_delimiter(lines: list[str]) -> str:
     """The one that leaves the most rows of one width, and then the most numbers in one piece."""
     below = [line.strip() for line in lines if line.strip()]
+    numbers = [line for line in below[len(below) > 1 :] if not line.startswith("#")]
+    spaced = numbers and all(map(_SPACED_NUMBERS.fullmatch, numbers))
+    if spaced and not all(re.fullmatch(r"[-+]?\d{1,3}( \d{3})+(\.\d+)?", x) for x in numbers):
+        return " "
     if below and "," not in below.pop(0) and all(map(_COMMA_NUMBER.fullmatch, below)):
         return ";"  # one column of decimal commas
 
@@ -147,7 +177,9 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
     return rising and len(numbers) > 1 and fractions
 
 
-def _read_cells(path: Path, delimiter: str, skipped: int, width: int) -> pa.Table:
+def _read_cells(
+    data: bytes, path: str, delimiter: str, skipped: int, width: int, longest: int
+) -> pa.Table:
     ragged: list[str] = []
 
     def on_ragged(row: arrow_csv.InvalidRow) -> str:
@@ -156,9 +188,10 @@ def _read_cells(path: Path, delimiter: str, skipped: int, width: int) -> pa.Tabl
         return "skip"
 
     names = [str(i) for i in range(width)]
+    block = min(1 << 30, max(1 << 20, 2 * SAMPLE_ROWS * longest))
     cells = arrow_csv.read_csv(
-        path,
-        arrow_csv.ReadOptions(column_names=names, skip_rows=skipped),
+        pa.BufferReader(data),
+        arrow_csv.ReadOptions(column_names=names, skip_rows=skipped, block_size=block),
         arrow_csv.ParseOptions(
             delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
         ),

@@ -15,13 +15,16 @@ BATCH = 8
 
 @dataclass(frozen=True)
 class Domains:
-    """``findings`` is the data check, line by line. ``fingerprint`` names the training data."""
+    """``findings`` is the data check, line by line. ``fingerprint`` names the training data,
+    and ``digests`` each of its samples.
+    """
 
     scaling: ImageScaling | TableScaling
     train: tuple[Samples, Samples]
     validation: tuple[Samples, Samples]
     findings: list[str]
     fingerprint: str
+    digests: tuple[set[str] | np.ndarray, set[str] | np.ndarray]
 
 
 def fingerprint(*parts: bytes | memoryview) -> str:

@@ -1,6 +1,7 @@
 """Preparing two sets of images for training."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from asbm.core.errors import InputError, listing
 from asbm.data.cache import Decoded, decode_all
 from asbm.data.domains import Domains, fingerprint, headcount
 from asbm.data.images import Images
+from asbm.data.ranges import robust_range
 from asbm.data.resizing import pad_to
 from asbm.data.scaling import SIDES, ImageScaling, Levels, depth
 from asbm.data.settings import DataSettings
@@ -59,9 +61,16 @@ class Pixels:
 
 
 def image_domains(
-    splits: tuple[Split, Split], settings: DataSettings, paired: bool, longest_side: int
+    splits: tuple[Split, Split],
+    settings: DataSettings,
+    paired: bool,
+    longest_side: int,
+    kept: ImageScaling | None = None,
 ) -> Domains:
-    """``longest_side`` caps the size that is chosen when the config names none."""
+    """``longest_side`` caps the size that is chosen when the config names none.
+
+    A run that has begun has ``kept`` its scaling.
+    """
     sets = [split.pool for split in splits if isinstance(split.pool, Images)]
     chosen = settings.crop or settings.image_size or _typical_size(sets, longest_side)
     size = (chosen, chosen) if isinstance(chosen, int) else chosen
@@ -75,7 +84,9 @@ def image_domains(
             for part in (split.train, split.validation)
         )
         if not train or (errors and (paired or not isinstance(images.store, Path))):
-            raise InputError(f"Cannot train on {images.label}. Unreadable: {listing(errors)}")
+            raise InputError(
+                f"Cannot train on {images.label}. Unreadable: {listing(dict.fromkeys(errors))}"
+            )
         entries = [store.entries[i] for i in train]
         _refuse_mixtures(
             {images.names[i]: store.entries[i] for i in train + validation}, images.label
@@ -88,13 +99,13 @@ def image_domains(
             headcount(side, images.label, len(train), len(validation), len(split.test or ()))
         )
         findings.append(_describe(entries, levels[side], images.ignored))
-        findings += [f"  unreadable, skipped: {error}" for error in errors]
+        findings += [f"  unreadable, skipped: {error}" for error in dict.fromkeys(errors)]
         findings += _check_test_set(split, store, set(digests[side]), stored_size)
 
     if len({side.channels for side in levels} - {1}) > 1:
         counts = " and ".join(str(side.channels) for side in levels)
         raise InputError(f"The domains have {counts} channels. They must match, or one be grey.")
-    scaling = ImageScaling(
+    scaling = kept or ImageScaling(
         size=size,
         tiled=bool(settings.crop),
         bounded=settings.scale != "none",
@@ -108,7 +119,8 @@ def image_domains(
         for side in (0, 1)
     ]
     content = fingerprint(*("".join(side).encode() for side in digests))
-    return Domains(scaling, (parts[0], parts[1]), (parts[2], parts[3]), findings, content)
+    known = ({*digests[0]}, {*digests[1]})
+    return Domains(scaling, (parts[0], parts[1]), (parts[2], parts[3]), findings, content, known)
 
 
 def _typical_size(sets: list[Images], longest_side: int) -> tuple[int, int]:
@@ -142,20 +154,19 @@ def _learn_levels(entries: list[dict[str, Any]], settings: DataSettings) -> Leve
     if settings.scale == "none" or dtype == "uint8":
         ends = (-1, 1) if settings.scale == "none" else (0, 255)
         return Levels(dtype=dtype, low=ends[:1] * channels, high=ends[1:] * channels)
-    low, high = (
-        np.array([np.broadcast_to(entry[end], channels) for entry in entries], float)
-        for end in ("low", "high")
+    low, high = robust_range(
+        np.array([np.broadcast_to(entry["extremes"], (4, channels)) for entry in entries])
     )
-    return Levels(dtype=dtype, low=tuple(low.min(0)), high=tuple(high.max(0)))
+    return Levels(dtype=dtype, low=tuple(low), high=tuple(high))
 
 
-def _describe(entries: list[dict[str, Any]], levels: Levels, ignored: int) -> str:
+def _describe(entries: list[dict[str, Any]], levels: Levels, ignored: Sequence[str]) -> str:
     sizes = Counter(tuple(entry["size"]) for entry in entries).most_common()
     return (
         f"  {levels.dtype}, {levels.channels} channel(s), "
         f"{min(levels.low):g} to {max(levels.high):g}; "
         f"sizes {listing((f'{width} x {height}' for (height, width), _ in sizes), 3)}"
-        + (f"; {ignored:,} other file(s) ignored" if ignored else "")
+        + (f"; {len(ignored):,} other file(s) ignored: {listing(ignored, 3)}" if ignored else "")
     )
 
 

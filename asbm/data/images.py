@@ -1,75 +1,124 @@
-"""A set of images, from a folder or an array, that is read one image at a time."""
+"""A set of images, from a folder or an array, that is read one image or slice at a time."""
 
+import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from asbm.core.errors import InputError
-from asbm.data.image_files import SUFFIXES, Picture, checked, read_image
+from asbm.core.errors import InputError, listing
+from asbm.core.files import suffix_of
+from asbm.data.image_files import SUFFIXES, count_slices, read_image
+from asbm.data.picture import NAME_THE_AXES, UNTOLD, Picture, Reading, arrange, checked, stack_of
 
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini"}
+STACKS_KEPT = 2
 
 
 @dataclass(frozen=True)
 class Images:
-    """``names`` are paths within ``store`` if that is a folder, or else its row numbers."""
+    """``names`` are paths within ``store`` if that is a folder, or else its row numbers.
+
+    A stack's name stands once for each of its ``slices``, where a single image has None.
+    """
 
     label: str
     store: Path | np.ndarray
     names: Sequence[str]
-    ignored: int = 0
+    slices: Sequence[int | None]
+    reading: Reading
+    ignored: Sequence[str] = ()
+    _stacks: dict[str, Picture] = field(default_factory=dict, repr=False, compare=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def read(self, index: int) -> Picture:
+        return self.whole(index).slice(self.slices[index])
+
+    def whole(self, index: int) -> Picture:
+        """The image, or the stack that the slice is of. The last few stacks are kept."""
         name = self.names[index]
+        if self.slices[index] is None:
+            return self._decode(name)
+        with self._lock:
+            if name not in self._stacks:
+                for old in list(self._stacks)[: 1 - STACKS_KEPT]:
+                    del self._stacks[old]
+                self._stacks[name] = self._decode(name)
+            return self._stacks[name]
+
+    def subset(self, indices: Sequence[int] | np.ndarray) -> "Images":
+        names, slices = [self.names[i] for i in indices], [self.slices[i] for i in indices]
+        return replace(self, names=names, slices=slices, ignored=())
+
+    def _decode(self, name: str) -> Picture:
         if isinstance(self.store, Path):
-            return read_image(self.store / name)
+            return read_image(self.store / name, self.reading)
         try:
-            return Picture(checked(self.store[int(name)]))
+            picture = arrange(self.store[int(name)], str(self.reading.axes))
+            return replace(picture, pixels=checked(picture.pixels))
         except InputError as error:
             raise InputError(f"{self.label}, image {name}: {error}") from None
 
-    def subset(self, indices: Sequence[int] | np.ndarray) -> "Images":
-        return Images(self.label, self.store, [self.names[i] for i in indices])
 
-
-def images_in_array(array: np.ndarray, label: str) -> Images:
-    """``array`` is N x H x W or N x H x W x C."""
-    if array.ndim not in (3, 4) or not array.size:
+def images_in_array(array: np.ndarray, label: str, reading: Reading = UNTOLD) -> Images:
+    """``array`` is N x H x W [x C], or N x D x H x W x C, unless ``reading`` names its axes."""
+    named = reading.axes and len(reading.axes) == array.ndim - 1
+    axes = reading.axes if named else {3: "YX", 4: "YXC", 5: "ZYXC"}.get(array.ndim)
+    if not axes or not array.size:
         raise InputError(f"{label}: images are N x H x W [x C], and this has shape {array.shape}.")
-    store = array[..., None] if array.ndim == 3 else array
-    if store.shape[1] in (1, 3) and store.shape[3] > 4:
-        raise InputError(
-            f"{label}: shape {array.shape} looks channels-first. Arrays are N x H x W x C; "
-            "pass a tensor for N x C x H x W."
-        )
-    return Images(label, store, [str(i) for i in range(len(store))])
+    if array.ndim > 3 and not named:
+        height, width, channels = array.shape[-3:]
+        likely = channels < min(height, width) or height == width != channels
+        if not (channels <= 4 or likely or channels == reading.channels):
+            raise InputError(
+                f"{label}: shape {array.shape} looks channels-first, or like volumes. Arrays are "
+                f"N x H x W x C, and tensors N x C x H x W. {NAME_THE_AXES}"
+            )
+    try:
+        stack = stack_of(array.shape[1:], axes)
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from None
+    counts = {str(row): math.prod(stack) if stack else None for row in range(len(array))}
+    return Images(label, array, *_by_slice(counts), Reading(axes))
 
 
-def images_in_folder(folder: Path) -> Images:
+def images_in_files(label: str, folder: Path, names: list[str], reading: Reading) -> Images:
+    counts = {name: count_slices(folder / name, reading) for name in names}
+    return Images(label, folder, *_by_slice(counts), reading)
+
+
+def images_in_folder(folder: Path, reading: Reading = UNTOLD) -> Images:
     """Every image under ``folder``, by relative name, without hidden and system files."""
-    names, ignored, seen = [], 0, set()
-    for parent, folders, files in os.walk(folder, onerror=_refuse, followlinks=True):
-        real = os.path.realpath(parent)
-        if real in seen:  # a link has led back
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(f for f in folders if f[0] != "." and f not in _SYSTEM_FOLDERS)
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        visible = [name for name in files if name[0] != "."]
-        found = [name for name in visible if os.path.splitext(name)[1].lower() in SUFFIXES]
-        names += [prefix + name for name in found]
-        ignored += len(visible) - len(found)
-    if not names:
-        raise InputError(f"No images in {folder}. Looked for: {' '.join(sorted(SUFFIXES))}.")
-    return Images(str(folder), folder, sorted(names), ignored)
+    names = sorted(_walk(folder, "", {os.path.realpath(folder)}))
+    found = [name for name in names if suffix_of(name) in SUFFIXES]
+    ignored = [name for name in names if suffix_of(name) not in SUFFIXES]
+    if not found:
+        others = f" It has: {listing(ignored, 3)}." if ignored else ""
+        raise InputError(
+            f"No images in {folder}. Looked for: {' '.join(sorted(SUFFIXES))}.{others}"
+        )
+    return replace(images_in_files(str(folder), folder, found, reading), ignored=ignored)
 
 
-def _refuse(error: OSError) -> None:
-    raise InputError(f"Cannot list {error.filename}: {error.strerror}.")
+def _by_slice(counts: dict[str, int | None]) -> tuple[list[str], list[int | None]]:
+    names = [name for name, count in counts.items() for _ in range(count or 1)]
+    return names, [i if count else None for count in counts.values() for i in range(count or 1)]
+
+
+def _walk(folder: Path, prefix: str, above: set[str]) -> Iterator[str]:
+    try:
+        entries = [entry for entry in os.scandir(folder) if entry.name[0] != "."]
+    except OSError as error:
+        raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from None
+    for entry in entries:
+        if not entry.is_dir():
+            yield from [prefix + entry.name] * (entry.name.lower() not in _SYSTEM_FILES)
+        elif entry.name not in _SYSTEM_FOLDERS and (real := os.path.realpath(entry)) not in above:
+            yield from _walk(Path(entry), f"{prefix}{entry.name}/", above | {real})

@@ -13,6 +13,8 @@ from asbm.core.settings import Section
 from asbm.data.resizing import cast
 
 SIDES = ("source", "target")
+HEADROOM = 1.25
+"""New images may pass the training range a little. A hot pixel must not swamp a network."""
 
 
 def depth(dtype: str) -> str:
@@ -86,6 +88,8 @@ class ImageScaling(Section):
         # Whole rows at a time: NumPy is slow over an innermost axis of length 3.
         centre, gain = (np.tile(x, (pixels.shape[2], 1)) for x in (centre, gain))
         x = torch.from_numpy(((pixels - centre) * gain).astype(np.float32, copy=False))
+        if self.bounded and self.levels[side].dtype != "uint8":
+            x = x.clamp_(-HEADROOM, HEADROOM)
         return x.permute(0, 3, 1, 2).expand(-1, self.space.shape[0], -1, -1)
 
     def decode(self, x: Tensor, side: int) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from asbm.core.errors import InputError
 from asbm.core.settings import Location, Section
 
 Digit = Annotated[int, Field(ge=0, le=9)]
@@ -13,6 +14,16 @@ SyntheticDataset = Literal[
     "swiss_roll", "gaussian", "mixture", "moons", "scurve", "8gaussians", "moons_8gaussians"
 ]
 LOCATIONS = ("source", "target", "test_source", "test_target", "root")
+
+
+def checked_axes(axes: str) -> str:
+    axes = axes.upper().translate(str.maketrans("HWD", "YXZ"))
+    if not ({*"YX"} <= {*axes} <= {*"YXCZT"}) or len({*axes}) < len(axes):
+        raise InputError(f"axes are Y, X and any of C, Z and T, as in ZYX, and not '{axes}'")
+    return axes
+
+
+Axes = Annotated[str, AfterValidator(checked_axes)]
 
 
 class DataSettings(Section):
@@ -27,9 +38,11 @@ class DataSettings(Section):
     image_size: Side | tuple[Side, Side] | None = None
     crop: Side | None = None
     flip: bool = False
+    axes: Axes | None = None
     invert: Literal["none", "source", "target"] = "none"
     # Tables
     columns: tuple[str, ...] | None = Field(default=None, min_length=1)
+    include: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     # Built-in data sets
     dataset: ImageDataset | SyntheticDataset | None = None

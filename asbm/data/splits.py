@@ -11,6 +11,7 @@ from asbm.data.celeba import celeba
 from asbm.data.digits import coloured_mnist, emnist_mnist
 from asbm.data.images import Images
 from asbm.data.inputs import Collection, Data, open_data
+from asbm.data.picture import Reading
 from asbm.data.settings import DataSettings
 from asbm.data.synthetic import synthetic_pair
 
@@ -31,19 +32,31 @@ class Split:
 
 
 def find_splits(
-    settings: DataSettings, epsilon: float, paired: bool, given: tuple[Data, Data] | None = None
+    settings: DataSettings,
+    epsilon: float,
+    paired: bool,
+    given: tuple[Data, Data] | None = None,
+    channels: tuple[int | None, ...] = (None, None),
 ) -> tuple[Split, Split]:
-    """``given`` is data held in memory, which stands in for the config's paths."""
+    """``given`` is data held in memory, which stands in for the config's paths.
+
+    ``channels`` are those of an earlier model's domains, and settle files that do not say.
+    """
+    readings = [Reading(settings.axes, count) for count in channels]
     tests: list[Collection | None]
     if given is not None:
-        pools = [open_data(given[0], "source"), open_data(given[1], "target")]
+        pools = [
+            open_data(*side) for side in zip(given, ("source", "target"), readings, strict=True)
+        ]
         tests = [None, None]
     elif settings.source or settings.target:
         paths = _training_paths(settings)
         named = (settings.test_source, settings.test_target)
         test_paths = [own or _test_beside(path) for own, path in zip(named, paths, strict=True)]
-        pools = [open_data(path, "") for path in paths]
-        tests = [open_data(path, "") if path else None for path in test_paths]
+        pools = [open_data(path, "", readings[side]) for side, path in enumerate(paths)]
+        tests = [
+            open_data(p, "", readings[side]) if p else None for side, p in enumerate(test_paths)
+        ]
     else:
         pools, tests = _built_in(settings, epsilon, False), list(_built_in(settings, epsilon, True))
     if len({type(part) for part in (*pools, *tests) if part is not None}) > 1:
@@ -71,6 +84,11 @@ def _split(
         lots = np.array([derive_seed("split", name) / 2**63 for name in pool.names])
     else:
         lots = np.random.default_rng(0).random(count)
+    if isinstance(pool, Images):  # a stack's slices stay together, and count as one
+        count = len({*pool.names})
+        if paired:
+            numbers = {name: n for n, name in enumerate(dict.fromkeys(pool.names))}
+            lots = lots[[numbers[name] for name in pool.names]]
     enough = count >= SMALLEST_TO_SPLIT
     for_test = lots < min(test_share, MOST_TEST / count) * (enough and test is None)
     for_validation = 1 - lots < min(validation, MOST_VALIDATION / count) * enough

@@ -2,22 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from asbm.core.errors import InputError, listing
-from asbm.data.delimited import Dialect, read_delimited, write_delimited
+from asbm.data.delimited import Dialect
 
-DELIMITED = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}
-SUFFIXES = {*DELIMITED, ".parquet", ".npy", ".h5ad"}
 MAX_COLUMNS = 50_000
-MAX_BYTES = 4 << 30
+MAX_CELLS = 500_000_000
 LARGEST_NUMBER = 1e30
 
 
@@ -35,8 +31,7 @@ class Table:
         rows, columns = self.frame.shape
         if not rows or not columns:
             raise InputError(f"{self.label} has no rows of data.")
-        if columns > MAX_COLUMNS:
-            raise InputError(f"{self.label} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+        check_size(self.label, rows, columns)
         if twice := [name for name, count in Counter(self.names).items() if name and count > 1]:
             raise InputError(f"{self.label} has more than one column named {listing(twice)}.")
 
@@ -93,6 +88,16 @@ class Table:
         return replace(self, frame=frame)
 
 
+def check_size(label: str, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{label} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{label} has {rows:,} rows of {columns:,} columns; the limit is {MAX_CELLS:,} cells, "
+            "zeros included. Choose fewer columns, or use principal components."
+        )
+
+
 def table_in_array(array: np.ndarray, label: str) -> Table:
     if array.dtype.kind not in "uif":
         raise InputError(f"{label}: an array of {array.dtype} is not a table of numbers.")
@@ -101,60 +106,3 @@ def table_in_array(array: np.ndarray, label: str) -> Table:
 
 def table_in_frame(frame: pd.DataFrame, label: str) -> Table:
     return Table(label, frame, named=list(frame.columns) != list(range(frame.shape[1])))
-
-
-def read_table(path: Path) -> Table:
-    suffix = path.suffix.lower()
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a table.")
-    if suffix in DELIMITED:
-        return Table(str(path), *read_delimited(path))
-    try:
-        if suffix == ".parquet":
-            return table_in_frame(pd.read_parquet(path), str(path))
-        cells = _anndata().read_h5ad(path)
-        matrix = cells.X.toarray() if sparse.issparse(cells.X) else cells.X
-        return Table(
-            str(path), pd.DataFrame(matrix, cells.obs_names, cells.var_names), True, None, cells
-        )
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
-
-
-def write_table(path: Path, table: Table) -> None:
-    """Write in the format that the suffix names."""
-    suffix, frame = path.suffix.lower(), table.frame
-    if suffix in DELIMITED:
-        dialect = table.dialect or Dialect()
-        if suffix != Path(table.label).suffix.lower():
-            dialect = Dialect(DELIMITED[suffix])
-        indexed = not frame.index.equals(pd.RangeIndex(len(frame)))
-        write_delimited(path, frame.reset_index() if indexed else frame, table.named, dialect)
-    elif suffix == ".parquet":
-        frame.rename(columns=str).to_parquet(path)
-    elif not all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
-        raise InputError(f"A {suffix} file cannot hold the text columns. Write .csv or .parquet.")
-    elif suffix == ".npy":
-        with path.open("wb") as file:
-            np.save(file, np.ascontiguousarray(frame.to_numpy()))
-    else:
-        cells = (
-            _anndata().AnnData(frame.rename(str, columns=str))
-            if table.cells is None
-            else table.cells.copy()
-        )
-        cells.X = None  # or a sparse matrix would be filled in place
-        cells.X = frame.to_numpy()
-        cells.write_h5ad(path)
-
-
-def _anndata() -> Any:
-    try:
-        import anndata
-    except ImportError:
-        raise InputError(
-            '.h5ad files need anndata. In the checkout: pip install ".[h5ad]"'
-        ) from None
-    return anndata

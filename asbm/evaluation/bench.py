@@ -1,5 +1,6 @@
 """What images and tables have in common when models are scored on them."""
 
+import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +10,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 from torch import Tensor
+from tqdm import tqdm
 
 from asbm.core import processes
 from asbm.core.pairs import BOTH, Direction, Directions
@@ -21,6 +23,7 @@ from asbm.translator.model import Model
 
 Set = TypeVar("Set", Images, Table)
 Batches = Iterable[Tensor]
+FEWEST_FOR_FLOOR = 50
 
 
 @dataclass
@@ -92,13 +95,15 @@ class Bench(ABC, Generic[Set]):
                 ]
             tasks += [partial(self._outputs_row, name, data, direction) for name, data in supplied]
             if able or supplied:
-                tasks.append(partial(self._floor_row, direction))
+                tasks += [partial(self._floor_row, direction)] * self._has_floor
                 if self.test[direction] is not self.test[direction.opposite]:
                     tasks += [
                         partial(self._baseline_row, name, change, direction)
                         for name, change in self.baselines(direction).items()
                     ]
-        mine = [task() for task in tasks[processes.rank() :: processes.count()]]
+        own = tasks[processes.rank() :: processes.count()]
+        quiet = not logging.getLogger("asbm").isEnabledFor(logging.INFO)
+        mine = [task() for task in tqdm(own, "scoring", unit="row", leave=False, disable=quiet)]
         shares = processes.gather(mine)
         return [shares[i % len(shares)][i // len(shares)] for i in range(len(tasks))]
 
@@ -137,6 +142,19 @@ class Bench(ABC, Generic[Set]):
             if len(inputs) == len(outputs) and inputs is not self.test[direction.opposite]
             else None
         )
+
+    @property
+    def floor(self) -> str:
+        """How the row "real against real" is made."""
+        if not self._has_floor:
+            return "left out: with this few samples, chance would put it above the models"
+        if self.other_real:
+            return "training samples against the test set"
+        return "two halves of the test set, which overstates it: distances fall as samples grow"
+
+    @property
+    def _has_floor(self) -> bool:
+        return min(map(len, self.test)) >= FEWEST_FOR_FLOOR * (1 if self.other_real else 4)
 
     def _floor_row(self, direction: Direction) -> Row:
         side, real = direction.opposite, self.test[direction.opposite]

@@ -63,6 +63,7 @@ class ImageBench(Bench[Images]):
             + ("training sets" if self.other_real else "test sets themselves"),
             "MSD": "mean squared distance from input to output, pixels on [-1, 1]",
             "LPIPS": f"backbone {self.lpips_name}, from input to output",
+            "spread": "a pixel's deviation between samples of one input, on [-1, 1]",
             "diversity": f"LPIPS between two samples, for up to {DIVERSITY_INPUTS} inputs",
         }
 
@@ -95,7 +96,7 @@ class ImageBench(Bench[Images]):
     def score(
         self, outputs: Batches, inputs: Images | None, real: Images, side: int, quick: bool
     ) -> Scores:
-        features, each = [], defaultdict(list)
+        features, each = [], defaultdict[str, list[float]](list)
         truth = _namesakes(inputs, self.test[side]) if inputs and self._paired else None
         views = (
             self.view(data, its_side) if data else repeat(None)
@@ -120,15 +121,13 @@ class ImageBench(Bench[Images]):
 
     @torch.inference_mode()
     def extras(self, model: Model, direction: Direction, nfe: int, seed: int) -> Scores:
-        if self.lpips is None:
-            return {}
         job = model.job(bool(direction), seed, nfe, samples=2)
         batches = self.translate(model, job, evenly(self.test[direction], DIVERSITY_INPUTS))
-        return {
-            "diversity": float(
-                np.mean([d for pair in batches for d in self._perceptual(*pair.values())])
-            )
-        }
+        pairs = [tuple(batch.values()) for batch in batches]
+        variances = torch.cat([(a - b).square().mean((1, 2, 3)) / 2 for a, b in pairs])
+        scores = {"spread": float(variances.mean().sqrt())}
+        perceptual = [distance for pair in pairs for distance in self._perceptual(*pair)]
+        return scores | ({"diversity": float(np.mean(perceptual))} if perceptual else {})
 
     def inputs_of(self, outputs: Images, direction: Direction) -> Images | None:
         inputs = self.test[direction]
@@ -222,6 +221,10 @@ class ImageBench(Bench[Images]):
 
 def _namesakes(wanted: Images, among: Images) -> Images | None:
     """The image in ``among`` that has the name of each, whatever its format, if all have one."""
-    places = {os.path.splitext(name)[0]: i for i, name in enumerate(among.names)}
-    stems = [os.path.splitext(name)[0] for name in wanted.names]
+    places = {stem: i for i, stem in enumerate(_stems(among))}
+    stems = _stems(wanted)
     return among.subset([places[stem] for stem in stems]) if places.keys() >= {*stems} else None
+
+
+def _stems(images: Images) -> list[tuple[str, int | None]]:
+    return [(os.path.splitext(n)[0], at) for n, at in zip(images.names, images.slices, strict=True)]

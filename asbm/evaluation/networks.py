@@ -18,8 +18,12 @@ from torch.nn import functional as F
 
 from asbm.core.errors import InputError
 from asbm.data.cache import cache_folder
+from asbm.nets.downloads import announce, timm_weights
 
-TIMM = {"resnet18": ("resnet18.a1_in1k", 32), "dinov2": ("vit_small_patch14_dinov2.lvd142m", 14)}
+TIMM = {
+    "resnet18": ("resnet18.a1_in1k", 32, 47),
+    "dinov2": ("vit_small_patch14_dinov2.lvd142m", 14, 88),
+}
 SMALLEST_SIDE, LARGEST_SIDE = 96, 224
 INCEPTION_FILE = "inception-2015-12-05.pt"
 LPIPS_SMALLEST_SIDE = 32
@@ -55,9 +59,11 @@ def perceptual_distance(
         f"LPIPS's {name}", "--lpips-weights FILE for a local copy, --lpips vgg, alex or none"
     ):
         downloads_itself = name == "alex" and weights is None
+        if downloads_itself and not any(Path(torch.hub.get_dir()).glob("*/alexnet-*")):
+            announce("torchvision's AlexNet", 244)
         network = lpips.LPIPS(net=name, pnet_rand=not downloads_itself, verbose=False)
         if not downloads_itself:
-            state = _read_weights(weights or _from_hub("vgg16.tv_in1k"))
+            state = _read_weights(weights or timm_weights("vgg16.tv_in1k", 553))
             # The trunk's "slice2.5.weight" is the backbone's "features.5.weight".
             keys = network.net.state_dict()
             network.net.load_state_dict({k: state[f"features.{k.partition('.')[2]}"] for k in keys})
@@ -85,6 +91,7 @@ def _inception(protocol: str, weights: Path | None, device: torch.device) -> Fea
         url = inception_pytorch.FID_WEIGHTS_URL if legacy else downloads_helper.inception_url
         weights = cache_folder("weights") / url.rpartition("/")[2]
         if not weights.exists():  # unlike clean-fid's own download, this one is atomic and private
+            announce(url, 96)
             torch.hub.download_url_to_file(url, str(weights))
     if legacy:
         state = _read_weights(weights)
@@ -114,9 +121,9 @@ def _timm_network(
 ) -> FeatureNetwork:
     import timm
 
-    architecture, multiple = TIMM[name]
+    architecture, multiple, megabytes = TIMM[name]
     size = multiple * round(min(max(side, SMALLEST_SIDE), LARGEST_SIDE) / multiple)
-    weights = weights or _from_hub(architecture)
+    weights = weights or timm_weights(architecture, megabytes)
     sized: dict[str, Any] = {"img_size": size} if name == "dinov2" else {}
     network: nn.Module = timm.create_model(
         architecture,
@@ -143,12 +150,6 @@ def _timm_network(
     return FeatureNetwork(embed, f"timm/{architecture} at {size} px", _digest(weights))
 
 
-def _from_hub(architecture: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(f"timm/{architecture}", "model.safetensors"))
-
-
 def _read_weights(path: Path) -> dict[str, Tensor]:
     if path.suffix == ".safetensors":
         return safetensors.torch.load_file(path)
@@ -165,10 +166,6 @@ def _explained(name: str, options: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # the libraries use deprecated arguments
             yield
-    except ImportError as error:
-        raise InputError(
-            f'{name} needs {error.name}. In the checkout: pip install ".[features]"'
-        ) from None
     except Exception as error:  # every downloader and loader has exceptions of its own
         cause = " ".join(str(error).split())[:200]
         raise InputError(

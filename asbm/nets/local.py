@@ -29,12 +29,9 @@ def enlarge(field: Tensor, factor: int, like: Tensor) -> Tensor:
     return blended[:, :, factor // 2 : factor // 2 + like.shape[2]]
 
 
-PAD = "replicate"
-
-
 def _convolution(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn.Conv2d:
     """Padding with zeros would show the network where the border is, and it would paint there."""
-    return nn.Conv2d(inputs, outputs, side, stride, padding=1, padding_mode=PAD)
+    return nn.Conv2d(inputs, outputs, side, stride, padding=1, padding_mode="replicate")
 
 
 class LocalBlock(nn.Module):

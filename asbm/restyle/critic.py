@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from asbm.core.gaussians import power
 
-RIDGE = 1e-3
+RIDGE, MOST_SHARE = 1e-3, 0.25
 CAUTION = 1.2
 """Whitening is fitted to the real sample, so chance makes a little more gap than it seems to."""
 
@@ -54,12 +54,18 @@ class MomentCritic(nn.Module):
         return max(0, 1 - CAUTION * float(chance) / (float(_distance(self.gap)) + 1e-20))
 
     def forward(self, features: Tensor, share: float) -> Tensor:
-        """The distance for each feature, with its gradient. The batch then joins the gap."""
+        """The distance for each feature, with its gradient. The batch then joins the gap.
+
+        It takes at least ``share`` of it.
+        """
         rows = (features - self.mean) @ self.whitening
         with torch.no_grad():
             distance = _distance(self.gap)
             push = torch.addmm(self.gap[0, 1:], rows, self.gap[1:, 1:], beta=2)
-            self.gap.lerp_(moments(rows) - self.real, share)
+            seen = moments(rows) - self.real
+            # A gap that stands far above a batch's noise needs no long memory, and would overshoot.
+            clear = distance / (8 * _distance(seen - self.gap) + 1e-20)
+            self.gap.lerp_(seen, clear.clamp(share, max(share, MOST_SHARE)))
         pull = (rows * push).sum(1).mean()
         return (distance + pull - pull.detach()) / len(self.mean)
 

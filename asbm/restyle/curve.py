@@ -18,7 +18,7 @@ SPACINGS = (1, 1, 2, 4)
 LAGS = (0, 1, 3)
 HIDDEN, REACH = 16, 0.2
 RATE, ROWS, LINES = 2e-2, 2048, 64
-RIDGE, TEXTURE = 3e-3, 0.1
+RIDGE, TEXTURE, BEND = 3e-3, 0.1, 3e-4
 
 
 def bands(x: Tensor) -> list[Tensor]:
@@ -82,7 +82,8 @@ def fit_curve(curve: ToneCurve, start: Swatches, end: Swatches, steps: int, boun
     """Make the curve, followed by the affine map, carry ``start`` to ``end``.
 
     Sliced W2 matches the law of colours. Many maps do that, and the covariance of neighbouring
-    pixels chooses among them and sets the sharpness.
+    pixels chooses among them and sets the sharpness. A small price on curvature keeps
+    the curve from fitting what is only chance in the two sets.
     """
     channels = len(curve.centre)
     curve.balance[:], curve.centre[:] = start.colours.balance()
@@ -97,7 +98,7 @@ def fit_curve(curve: ToneCurve, start: Swatches, end: Swatches, steps: int, boun
     whitening = power(covariance + RIDGE * torch.eye(len(covariance)), -0.5).float()
     wanted = whitening @ covariance.float() @ whitening
 
-    optimizer = torch.optim.Adam(curve.requires_grad_().parameters(), betas=(0.9, 0.99))
+    optimizer = torch.optim.Adam(curve.requires_grad_().parameters(), betas=(0.9, 0.99), fused=True)
     for step in range(steps):
         optimizer.param_groups[0]["lr"] = RATE * min(1, (1 - step / steps) / 0.7)
         groups = start.groups[torch.randint(len(start.groups), (ROWS,))]
@@ -108,7 +109,8 @@ def fit_curve(curve: ToneCurve, start: Swatches, end: Swatches, steps: int, boun
         order = torch.from_numpy(shadows.detach().numpy().argsort())  # far faster than torch's
         colour = (shadows.gather(1, order) - quantiles).square().mean()
         texture = ((whitening @ made.flatten(0, 1)).cov() - wanted).square().sum() / len(wanted)
+        bend = curve.first[:, 1:].square().sum(1) @ curve.second[:, 1:].norm(dim=0)
         optimizer.zero_grad()
-        (colour + TEXTURE * texture).backward()
+        (colour + TEXTURE * texture + BEND * bend).backward()
         optimizer.step()
     curve.requires_grad_(False).zero_grad()

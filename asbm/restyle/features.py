@@ -1,6 +1,5 @@
-"""What the critic looks at: 2 x 2 pixel patches, and the tokens of a frozen vision transformer."""
+"""What the critic looks at: groups of pixels, and the tokens of a frozen vision transformer."""
 
-import logging
 from pathlib import Path
 
 import safetensors.torch
@@ -10,25 +9,27 @@ from torch.nn import functional as F
 
 from asbm.core.colours import pixels
 from asbm.core.errors import InputError
-
-log = logging.getLogger("asbm")
+from asbm.nets.downloads import FILE, timm_weights
 
 ARCHITECTURE, TAG = "vit_tiny_patch16_224", "augreg_in21k_ft_in1k"
-REPOSITORY, FILE, MEGABYTES = f"timm/{ARCHITECTURE}.{TAG}", "model.safetensors", 23
+REPOSITORY, MEGABYTES = f"timm/{ARCHITECTURE}.{TAG}", 23
 BLOCKS, WIDTH, PATCH = (3, 7, 11), 192, 16
 TOKENS_ACROSS = 8
-PIXEL_ROWS = 2048
+PIXEL_ROWS, NEIGHBOURS, FAR = 2048, 5, 8
 
 
 def patches(images: Tensor) -> Tensor:
-    """Up to ``PIXEL_ROWS`` patches of each image, from a shifted grid: (rows, 4C)."""
-    height, width = images.shape[2:]
-    if min(height, width) < 2:
-        return pixels(images).repeat(1, 4)
-    gap = max(2, round((height * width / PIXEL_ROWS) ** 0.5))
-    top, left = (int(torch.randint(min(gap, side - 1), ())) for side in (height, width))
-    windows = images[:, :, top:, left:].unfold(2, 2, gap).unfold(3, 2, gap)
-    return windows.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(0, 2)
+    """Pixels of a shifted grid, each with two near and two far neighbours: (rows, 5C)."""
+    images = images if min(images.shape[2:]) > 1 else F.pad(images, (0, 1, 0, 1), mode="replicate")
+    far = min(FAR, min(images.shape[2:]) // 2)
+    height, width = (side - far for side in images.shape[2:])
+    gap = max(1, round((height * width / PIXEL_ROWS) ** 0.5))
+    top, left = (int(torch.randint(min(gap, side), ())) for side in (height, width))
+    groups = [
+        images[:, :, top + down : height + down : gap, left + across : width + across : gap]
+        for down, across in ((0, 0), (0, 1), (1, 0), (0, far), (far, 0))
+    ]
+    return pixels(torch.cat(groups, dim=1))
 
 
 class Transformer:
@@ -72,18 +73,8 @@ def _network(file: Path) -> nn.Module:
 
 
 def _download() -> Path:
-    import huggingface_hub
-
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(REPOSITORY, FILE), str):
-        return Path(cached)
-    log.warning(
-        "Downloading the critic's features, once: huggingface.co/%s (%d MB). "
-        "Nothing of your data is sent.",
-        REPOSITORY,
-        MEGABYTES,
-    )
     try:
-        return Path(huggingface_hub.hf_hub_download(REPOSITORY, FILE))
+        return timm_weights(f"{ARCHITECTURE}.{TAG}", MEGABYTES)
     except Exception as error:  # the hub's client has exceptions of its own for each failure
         raise InputError(
             f"Cannot download huggingface.co/{REPOSITORY}. Copy its {FILE} here and set "

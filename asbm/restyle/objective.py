@@ -9,16 +9,16 @@ from asbm.core.method import Moment, Objective
 from asbm.core.pairs import Direction, Directions, Pairs, opposites
 from asbm.core.randomness import FreshNoise
 from asbm.restyle.critic import MomentCritic
-from asbm.restyle.features import BLOCKS, WIDTH, Transformer, patches
+from asbm.restyle.features import BLOCKS, NEIGHBOURS, WIDTH, Transformer, patches
 from asbm.restyle.sampler import Restyler
 from asbm.restyle.settings import RestyleSettings
 from asbm.restyle.smooth import SmoothNoise
 
 NOISE = FreshNoise()
-MEMORY = 800
+MEMORY = 1600
 """Images in the critics' running moments. With fewer, chance outweighs what the domains mean."""
 MOST_STEPS = 4
-PROJECTION, PIXELS, OVERFLOW = 0.05, 0.3, 1.0
+PROJECTION, PIXELS, OVERFLOW = 0.25, 0.3, 1.0
 
 
 class RestyleObjective(Objective):
@@ -37,7 +37,7 @@ class RestyleObjective(Objective):
         super().__init__()
         self.sampler, self.settings = sampler, settings
         self.transformer: Transformer | None = None
-        sizes = [4 * sampler.space.shape[0]] + [WIDTH] * len(BLOCKS) * settings.features
+        sizes = [NEIGHBOURS * sampler.space.shape[0]] + [WIDTH] * len(BLOCKS) * settings.features
         self.critics = nn.ModuleList(nn.ModuleList(map(MomentCritic, sizes)) for _ in range(2))
         self.register_buffer("evidence", torch.ones(()))
 

@@ -3,6 +3,7 @@
 import copy
 import math
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -59,6 +60,8 @@ class Learner:
             optimizer.zero_grad()
         parts = pairs.split(self.accumulate) if self.accumulate > 1 else [pairs]
         figures: dict[str, Tensor] = {}
+        if self.scaler.is_enabled():
+            moment = replace(moment, loss_scale=self.scaler.scale(pairs.end.new_ones(())))
         for part in parts:
             share = len(part.end) / len(pairs.end)
             local = (
@@ -80,7 +83,7 @@ class Learner:
         for optimizer in active:
             self.scaler.unscale_(optimizer)
         if self.settings.clip:
-            nn.utils.clip_grad_norm_(self.weights, self.settings.clip, foreach=True)
+            nn.utils.clip_grad_norm_(self.weights, self.settings.clip)
         for optimizer in active:
             self.scaler.step(optimizer)
         self.scaler.update()

@@ -1,7 +1,7 @@
 """The training loop of all four algorithms."""
 
-import copy
 import logging
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -54,6 +54,7 @@ class Trainer:
     position: Position = field(default_factory=Position)
     logs: Logs | None = None
     failures: int = 0  # since the last checkpoint
+    rested: float = 0  # when validation is next affordable
     verdicts: dict[int, str] = field(default_factory=dict)  # the latest, by its step
 
     def run(self, checkpoint: dict[str, Any] | None) -> None:
@@ -82,7 +83,7 @@ class Trainer:
     def _train_while_finite(self, signals: list[int]) -> bool:
         position, budget = self.position, self.budget
         began = time.monotonic() - position.seconds
-        logged = saved = validated = position.seconds
+        logged = saved = position.seconds
         milestone = int(VALIDATIONS * budget.progress(position))
         history: dict[str, list[Tensor]] = defaultdict(list)
         while not budget.finished(position):
@@ -107,11 +108,10 @@ class Trainer:
             if processes.largest(not self.learner.is_healthy(sum(figures.values())))[0]:
                 return False
             reached = int(VALIDATIONS * budget.progress(position))
-            due = self.start is not None if signal else reached > milestone and now >= validated
+            due = self.start is not None if signal else reached > milestone and now >= self.rested
             if finished or due:
                 figures |= self._validate()
-                cost = time.monotonic() - began - now
-                milestone, validated = reached, now + cost / VALIDATION_SHARE
+                milestone = reached
             if self.logs:
                 self.logs.record(position, stage.name, budget.progress(position), figures)
             logged = now
@@ -155,9 +155,8 @@ class Trainer:
             try:
                 return learner.backward(self.pairs.draw(stage, number), moment)
             except RuntimeError as error:
-                if not (
-                    isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error)
-                ):
+                said = re.search("allocate memory|out of memory|not enough memory", str(error))
+                if not (said or isinstance(error, torch.OutOfMemoryError)):
                     raise
             if processes.count() > 1 or learner.accumulate >= learner.settings.batch_size:
                 raise InputError(
@@ -171,7 +170,8 @@ class Trainer:
         if not (self.logs and self.validate):
             return {}
         position, average = self.position, self.learner.average
-        judgement = self.validate(average)
+        began, judgement = time.monotonic(), self.validate(average)
+        self.rested = position.seconds + (time.monotonic() - began) / VALIDATION_SHARE
         self.logs.preview(position, judgement.picture)
         self.verdicts, score = {position.step: judgement.verdict}, judgement.score
         if self.start and judgement.acceptable:
@@ -203,8 +203,7 @@ class Trainer:
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:
         self.position = Position(**checkpoint["position"])
-        # A copy, or the optimisers would go on using the mapped file.
-        self.learner.load_state_dict(copy.deepcopy(checkpoint["learner"]))
+        self.learner.load_state_dict(checkpoint["learner"])
         if checkpoint["pairs"]:
             self.pairs.begin(self.budget.stages[self.position.stage])
             self.pairs.load_state_dict(checkpoint["pairs"])

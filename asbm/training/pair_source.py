@@ -68,7 +68,8 @@ class PairSource:
             sides = self._initial(stage, rehearsed)
         else:
             sides = [self.buffers[d].sample(self._rows(stage)) for d in stage.directions]
-        return Pairs(stage.directions, *map(torch.cat, zip(*sides, strict=True)))
+        members = map(torch.cat, zip(*sides, strict=True))
+        return Pairs(stage.directions, *members, first=processes.rank() * self._rows(stage))
 
     def state_dict(self) -> dict[str, Any]:
         return {

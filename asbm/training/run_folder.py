@@ -43,7 +43,10 @@ class RunFolder:
             yield
 
     def read_checkpoint(self) -> dict[str, Any] | None:
-        """The saved state, or None for a new run. Tensors are mapped, and no code can run."""
+        """The saved state, or None for a new run. No code can run.
+
+        It is not mapped, because Windows cannot replace a mapped file.
+        """
         if not self.checkpoint.exists():
             if taken := [
                 p.name for p in (self.model, self.best, self.config, self.metrics) if p.exists()
@@ -54,7 +57,7 @@ class RunFolder:
                 )
             return None
         try:
-            state: dict[str, Any] = torch.load(self.checkpoint, "cpu", weights_only=True, mmap=True)
+            state: dict[str, Any] = torch.load(self.checkpoint, "cpu", weights_only=True)
             version = int(state["format"])
         except (RuntimeError, OSError, pickle.UnpicklingError, EOFError, KeyError, TypeError):
             raise InputError(f"{self.checkpoint} is damaged, or is not a checkpoint.") from None

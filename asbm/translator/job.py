@@ -1,5 +1,6 @@
 """One translation request: a sampler, a direction and a seed, and the outputs that are wanted."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -29,6 +30,8 @@ class Job:
     samples: int = 1
     trajectory: bool = False
     ode: bool = False
+    model: str = ""
+    """The model's card, which with the weights identifies it."""
 
     def __post_init__(self) -> None:
         if self.samples < 1 or self.nfe < 1:
@@ -47,11 +50,17 @@ class Job:
     def all_labels(self) -> list[str]:
         return self.labels + ["spread"] * (self.samples > 1)
 
-    def keyed(self, keys: Sequence[str | int], rows: int = 1) -> Callable[[int], Noise]:
+    def digest(self) -> str:
+        """Equal for two jobs only if they make the same outputs."""
+        options = (self.direction, self.seed, self.nfe, self.samples, self.trajectory, self.ode)
+        digest = hashlib.sha256(f"{options} {self.model}".encode())
+        for weights in self.sampler.state_dict().values():
+            digest.update(weights.float().cpu().contiguous().numpy().data)
+        return digest.hexdigest()
+
+    def keyed(self, keys: Sequence[str]) -> Callable[[int], Noise]:
         """The noise of each sample, for inputs that ``keys`` identify."""
-        return lambda sample: KeyedNoise(
-            [derive_seed(self.seed, key, sample) for key in keys], rows
-        )
+        return lambda sample: KeyedNoise([derive_seed(self.seed, key, sample) for key in keys])
 
     @torch.inference_mode()
     def run(self, x: Tensor, noise: Callable[[int], Noise]) -> Outputs[Tensor]:

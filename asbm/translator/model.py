@@ -16,12 +16,15 @@ from asbm.core.method import Sampler
 from asbm.core.pairs import Direction
 from asbm.data.images import Images
 from asbm.data.inputs import Collection, Data, open_data
+from asbm.data.picture import Picture, Reading, restore
+from asbm.data.ranges import refuse_other_image_units
 from asbm.data.scaling import ImageScaling, TableScaling
+from asbm.data.settings import checked_axes
 from asbm.data.tables import Table
 from asbm.nets.two_way import place
 from asbm.translator.job import Job, Outputs
 from asbm.translator.model_file import Card, write_model
-from asbm.translator.pictures import translate_images
+from asbm.translator.pictures import translate_images, whole_results
 from asbm.translator.rows import translate_table
 from asbm.translator.writing import write_images, write_tables
 
@@ -34,6 +37,9 @@ class Model:
     Results come in the input's type, layout and size, and in the other domain's units. A table
     file gives a data frame, and a folder an array in order of file name (a list, if sizes differ).
     """
+
+    origin: Path | None = None
+    """The run folder or file that it was loaded from."""
 
     def __init__(
         self, sampler: Sampler, card: Card, device: torch.device, precision: Precision = "auto"
@@ -55,25 +61,38 @@ class Model:
         seed: int = 0,
         nfe: int | None = None,
         ode: bool = False,
+        axes: str | None = None,
     ) -> Any:
-        """One translation of each image or row of ``x``. ``ode`` takes DSBM's probability flow."""
-        return self._outputs(x, self.job(backward, seed, nfe, ode))[""]
+        """One translation of each image or row of ``x``. ``ode`` takes DSBM's probability flow.
 
-    def sample(self, x: Data, samples: int, **options: Any) -> tuple[list[Any], Any]:
+        ``axes`` names one sample's axes, such as "ZYX", where the data does not say.
+        """
+        return self._outputs(x, self.job(backward, seed, nfe, ode), axes)[""]
+
+    def sample(
+        self, x: Data, samples: int, axes: str | None = None, **options: Any
+    ) -> tuple[list[Any], Any]:
         """Several translations of ``x``, and their standard deviation. Options as in translate."""
         if samples < 2:
             raise InputError("A spread needs at least 2 samples.")
-        *results, spread = self._outputs(x, self.job(samples=samples, **options)).values()
+        *results, spread = self._outputs(x, self.job(samples=samples, **options), axes).values()
         return results, spread
 
-    def trajectory(self, x: Data, **options: Any) -> list[Any]:
+    def trajectory(self, x: Data, axes: str | None = None, **options: Any) -> list[Any]:
         """The states at times ``1 / nfe, ..., 1``. The last is what ``translate`` gives."""
-        return list(self._outputs(x, self.job(trajectory=True, **options)).values())
+        return list(self._outputs(x, self.job(trajectory=True, **options), axes).values())
 
-    def write(self, x: Data, output: PathLike, overwrite: bool = False, **options: Any) -> None:
+    def write(
+        self,
+        x: Data,
+        output: PathLike,
+        overwrite: bool = False,
+        axes: str | None = None,
+        **options: Any,
+    ) -> None:
         """Translate into a folder or a file, as a stream. ``options`` are those of ``job``."""
         job, output = self.job(**options), Path(output).expanduser()
-        data = self._open(x, job.direction)
+        data = self._open(x, job.direction, axes)
         origin = Path(x).expanduser() if isinstance(x, str | os.PathLike) else None
         if isinstance(data, Images) and isinstance(self.scaling, ImageScaling):
             write_images(job, self.scaling, data, origin, output, overwrite)
@@ -94,9 +113,18 @@ class Model:
     ) -> Job:
         if (backward or ode) and self.forward_only:
             raise InputError("This model was trained forward only.")
+        if ode and self.card.config["method"] != "dsbm":
+            raise InputError("Only a DSBM model has a probability-flow ODE.")
         nfe = self.sampler.nfe if nfe is None else nfe
         direction = Direction(bool(backward))
-        return Job(self._fast, self.device, direction, int(seed), nfe, samples, trajectory, ode)
+        options = (int(seed), nfe, samples, trajectory, ode, self.card.model_dump_json())
+        return Job(self._fast, self.device, direction, *options)
+
+    def reading(self, side: int, axes: str | None = None) -> Reading:
+        """How to read images of one domain: by ``axes``, or as in training."""
+        axes = axes or self.card.config["data"].get("axes")
+        levels = self.scaling.levels[side] if isinstance(self.scaling, ImageScaling) else None
+        return Reading(axes and checked_axes(axes), levels.channels if levels else None)
 
     @property
     def forward_only(self) -> bool:
@@ -113,26 +141,31 @@ class Model:
                 layer.to(self.dtype)
         return sampler
 
-    def _open(self, x: Data, side: int) -> Collection:
+    def _open(self, x: Data, side: int, axes: str | None) -> Collection:
         if isinstance(self.scaling, TableScaling):
             data = open_data(x, "the input")
             if isinstance(data, Images):
                 raise InputError(f"This model translates tables, and {data.label} holds images.")
             return data
-        grey = self.scaling.levels[side].channels == 1
-        if isinstance(x, np.ndarray | Tensor) and x.ndim == 3:
+        levels, reading = self.scaling.levels[side], self.reading(side, axes)
+        grey = levels.channels == 1
+        if isinstance(x, np.ndarray | Tensor) and x.ndim >= 3:
             channels = x.shape[0 if isinstance(x, Tensor) else 2]
-            if not grey and channels == self.scaling.levels[side].channels:
-                raise InputError(f"Shape {tuple(x.shape)} looks like one image. Pass x[None].")
-        images = open_data(x, "the input", image_axes=2 if grey else 3)
+            if x.ndim == len(reading.axes or "") or (
+                x.ndim == 3 and channels == levels.channels > 1
+            ):
+                raise InputError(f"Shape {tuple(x.shape)} looks like one sample. Pass x[None].")
+        images = open_data(x, "the input", reading, image_axes=2 if grey else 3)
         if isinstance(images, Table):
             raise InputError(
                 f"This model translates images (N x H x W [x C]), and {images.label} is a table."
             )
+        if self.scaling.bounded:
+            refuse_other_image_units(images, levels, side)
         return images
 
-    def _outputs(self, x: Data, job: Job) -> Outputs[Any]:
-        data = self._open(x, job.direction)
+    def _outputs(self, x: Data, job: Job, axes: str | None) -> Outputs[Any]:
+        data = self._open(x, job.direction, axes)
         if isinstance(data, Table) and isinstance(self.scaling, TableScaling):
             frames = {
                 k: table.frame for k, table in translate_table(job, self.scaling, data).items()
@@ -141,22 +174,25 @@ class Model:
                 return frames
             return {k: _like(frame.to_numpy().reshape(x.shape), x) for k, frame in frames.items()}
         assert isinstance(data, Images) and isinstance(self.scaling, ImageScaling)
-        results = [item.restored() for item in translate_images(job, self.scaling, data)]
+        results = [x for _, x in whole_results(translate_images(job, self.scaling, data))]
         return {
             label: _gather([result[label] for result in results], x) for label in job.all_labels
         }
 
 
-def _gather(images: list[np.ndarray], x: Data) -> Any:
-    has_channel_axis = isinstance(x, np.ndarray | Tensor) and x.ndim == 4
-    if images[0].shape[2] == 1 and not has_channel_axis:
-        images = [image[..., 0] for image in images]
-    if len({image.shape for image in images}) > 1:
-        return images
-    stack = np.stack(images)
-    return _like(
-        np.moveaxis(stack, 3, 1) if isinstance(x, Tensor) and stack.ndim == 4 else stack, x
-    )
+def _gather(pictures: list[Picture], x: Data) -> Any:
+    """An array's results have its axes. Those of files are [slices x] H x W [x C]."""
+    if not isinstance(x, np.ndarray | Tensor):
+        grey = pictures[0].pixels.shape[-1] == 1
+        images = [picture.pixels[..., 0] if grey else picture.pixels for picture in pictures]
+        return images if len({image.shape for image in images}) > 1 else np.stack(images)
+    stack, (_, axes) = np.stack([restore(p)[0] for p in pictures]), restore(pictures[0])
+    given = pictures[0].form.axes
+    if "C" in given and "C" not in axes:
+        stack = np.expand_dims(stack, 1 + given.index("C"))
+    elif "C" in axes and "C" not in given and isinstance(x, Tensor):
+        stack = np.moveaxis(stack, -1, 1)
+    return _like(stack, x)
 
 
 def _like(values: np.ndarray, x: Data) -> np.ndarray | Tensor:

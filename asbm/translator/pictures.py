@@ -1,16 +1,23 @@
 """Translating a set of images as a stream, with reading done ahead of the network."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from asbm.core.errors import InputError
-from asbm.data.image_files import Picture
+from asbm.data import no_data
+from asbm.data.cache import pixel_digest
 from asbm.data.images import Images
 from asbm.data.overlap import ahead
+from asbm.data.picture import Picture
 from asbm.data.resizing import resize
 from asbm.data.scaling import ImageScaling
 from asbm.nets.two_way import batch_rows
@@ -25,15 +32,29 @@ class Item:
     name: str
     size: tuple[int, int]
     picture: Picture
+    key: str = ""
     outputs: Outputs[np.ndarray] | None = None
-
-    @property
-    def key(self) -> str:
-        """What its noise follows from: the same for a file in any format or company."""
-        return os.path.splitext(self.name)[0]
 
     def restored(self) -> Outputs[np.ndarray]:
         return {label: resize(y, self.size) for label, y in (self.outputs or {}).items()}
+
+
+def whole_results(items: Iterable[Item]) -> Iterator[tuple[str, Outputs[Picture]]]:
+    """For each input, its name and its results in its own form, with slices stacked again."""
+    for name, group in groupby(items, lambda item: item.name):
+        slices = list(group)
+        first, restored = slices[0].picture, [item.restored() for item in slices]
+        join: Any = np.stack if first.form.stack else itemgetter(0)
+        missing = None if first.missing is None else join([x.picture.missing for x in slices])
+        yield (
+            name,
+            {
+                label: no_data.mark(
+                    Picture(join([x[label] for x in restored]), first.alpha, first.form, missing)
+                )
+                for label in restored[0]
+            },
+        )
 
 
 def files_at_once(scaling: ImageScaling, device: torch.device) -> int:
@@ -66,7 +87,7 @@ def translate_images(
             return None
 
     rows = batch_rows(scaling.space.shape, job.device)
-    items = filter(None, ahead(read, range(len(images)), files_at_once(scaling, job.device)))
+    items = _keyed(images, ahead(read, range(len(images)), files_at_once(scaling, job.device)))
     waiting: list[Item] = []
     for item in items:
         if item.picture.pixels.shape[:2] == scaling.size:
@@ -80,6 +101,27 @@ def translate_images(
             outputs = translate_tiled(job, scaling, item.picture.pixels, item.key)
             yield replace(item, outputs=job.with_spread(outputs))
     yield from _translate_batch(job, scaling, waiting)
+
+
+def _keyed(images: Images, items: Iterable[Item | None]) -> Iterator[Item]:
+    """Key each one's noise by its pixels, and its file's name or how often they came before.
+
+    So different images never share noise, in one call or across calls. A stack's slices do, or
+    they would flicker.
+    """
+    name, key, seen = None, "", Counter[str]()
+    for index, item in enumerate(items):
+        if item and item.name != name:
+            name, whole = (
+                item.name,
+                images.whole(index) if item.picture.form.stack else item.picture,
+            )
+            digest = pixel_digest(whole.pixels)
+            is_file = isinstance(images.store, Path)
+            key = f"{digest} {os.path.splitext(name)[0] if is_file else seen[digest]}"
+            seen.update([] if is_file else [digest])
+        if item:
+            yield replace(item, key=key)
 
 
 def _translate_batch(job: Job, scaling: ImageScaling, items: list[Item]) -> Iterator[Item]:

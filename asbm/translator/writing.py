@@ -1,28 +1,35 @@
 """Translating to files. Nothing is written until every destination is known to be safe."""
 
+import logging
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from numpy.lib.format import open_memmap
+from numpy.lib.format import write_array_header_1_0
 from tqdm import tqdm
 
 from asbm.core import processes
 from asbm.core.errors import InputError, listing
-from asbm.core.files import atomic
-from asbm.data import image_files, tables
+from asbm.core.files import atomic, suffix_of
+from asbm.core.randomness import derive_seed
+from asbm.data import image_files, table_files
 from asbm.data.image_files import fitting_name, write_image
 from asbm.data.images import Images
 from asbm.data.overlap import ahead
+from asbm.data.picture import Picture, restore
 from asbm.data.scaling import ImageScaling, TableScaling
-from asbm.data.tables import Table, write_table
-from asbm.translator.job import Job
-from asbm.translator.pictures import Item, files_at_once, translate_images
+from asbm.data.table_files import write_table
+from asbm.data.tables import Table
+from asbm.translator.job import Job, Outputs
+from asbm.translator.journal import Journal
+from asbm.translator.pictures import files_at_once, translate_images, whole_results
 from asbm.translator.rows import translate_table
+
+log = logging.getLogger("asbm")
 
 
 def write_images(
@@ -34,38 +41,68 @@ def write_images(
     overwrite: bool,
 ) -> None:
     """Mirror ``images`` into the folder ``output``, with a subfolder for each label."""
-    if not isinstance(images.store, Path):
+    if not isinstance(source := images.store, Path):
         _write_stack(job, scaling, images, origin, output, overwrite)
         return
-    if origin and origin.is_dir() and output.resolve().is_relative_to(origin.resolve()):
+    is_folder = bool(origin and origin.is_dir())
+    if is_folder and output.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{output} is, or is inside, the input folder. Write somewhere else.")
     levels = scaling.levels[job.direction.opposite]
-    one_file = bool(origin and origin.is_file()) and output.suffix.lower() in image_files.SUFFIXES
+    one_file = not is_folder and suffix_of(output) in image_files.SUFFIXES
+    stacked = {name: at is not None for name, at in zip(images.names, images.slices, strict=True)}
+    journal = None
+    if is_folder:
+        what = f"{job.digest()} {derive_seed(str(source.resolve()), str(images.reading.axes))}"
+        journal = Journal(output, source, what, overwrite)
 
     def destination(name: str, label: str) -> Path:
         path = _labelled(output, label) if one_file else output / label / name
-        return fitting_name(path, levels.dtype, levels.channels)
+        return fitting_name(path, levels.dtype, levels.channels, stacked[name])
 
-    def write(item: Item) -> None:
-        for label, pixels in item.restored().items():
-            path = destination(item.name, label)
-            keeps_alpha = label != "spread" and path.suffix.lower() in image_files.WITH_ALPHA
-            alpha = item.picture.alpha if keeps_alpha else None
-            with atomic(path, durable=False) as scratch:
-                write_image(scratch, replace(item.picture, pixels=pixels, alpha=alpha))
+    def is_done(name: str) -> bool:
+        paths = (destination(name, label) for label in job.all_labels)
+        return bool(journal and journal.has(name) and all(map(Path.exists, paths)))
 
-    destinations = (destination(name, label) for name in images.names for label in job.all_labels)
-    _check(destinations, (images.store / name for name in images.names), overwrite)
-    mine = images.subset(range(processes.rank(), len(images), processes.count()))
+    def write(result: tuple[str, Outputs[Picture]]) -> None:
+        name, pictures = result
+        for label, picture in pictures.items():
+            with atomic(destination(name, label), durable=False) as scratch:
+                write_image(scratch, replace(picture, alpha=None) if label == "spread" else picture)
+        if journal:
+            journal.add(name)
+
+    left = [name for name in stacked if not is_done(name)]
+    destinations = (destination(name, label) for name in stacked for label in job.all_labels)
+    resumed = bool(journal and journal.resumed)
+    _check(destinations, (source / name for name in stacked), overwrite or resumed)
+    if journal and processes.rank() == 0:
+        journal.begin()
+    if resumed:
+        log.info("Resuming: %d of %d files are left.", len(left), len(stacked))
+    processes.wait_for_all()
+    own = {*left[processes.rank() :: processes.count()]}
+    mine = images.subset([index for index, name in enumerate(images.names) if name in own])
     failures: list[str] = []
-    chunk = files_at_once(scaling, job.device)
-    written = ahead(write, translate_images(job, scaling, mine, failures), chunk)
+    results = whole_results(translate_images(job, scaling, mine, failures))
+    written = ahead(
+        write, results, 1 if any(stacked.values()) else files_at_once(scaling, job.device)
+    )
     for _ in tqdm(
-        written, "translating", len(mine), leave=False, disable=processes.rank() > 0 or None
+        written, "translating", len(own), leave=False, disable=processes.rank() > 0 or None
     ):
         pass
-    if failed := sorted(chain(*processes.gather(failures))):
-        done = len(images) - len(failed)
+    failed = sorted({*chain(*processes.gather(failures))})
+    if journal and processes.rank() == 0:
+        journal.end()
+    _report(len(stacked) - len(failed), failed, images.ignored)
+
+
+def _report(done: int, failed: list[str], ignored: Sequence[str]) -> None:
+    """Nothing in the input is passed over in silence."""
+    unsupported = {name for name in ignored if suffix_of(name) in image_files.UNSUPPORTED}
+    if others := [name for name in ignored if name not in unsupported]:
+        log.warning("Not images, so not translated: %s.", listing(others))
+    if failed := failed + [f"{name}: convert it to TIFF or PNG" for name in sorted(unsupported)]:
         raise InputError(
             "\n".join([f"Translated {done:,} image(s), but not {len(failed):,}:", *failed[:100]])
         )
@@ -82,8 +119,9 @@ def write_tables(
     """Write to the file ``output``, or under the input's name if ``output`` is a folder."""
     if origin and (output.is_dir() or not output.suffix):
         output = output / origin.name
-    if output.suffix.lower() not in tables.SUFFIXES:
-        raise InputError(f"Cannot write {output}. Tables are: {' '.join(sorted(tables.SUFFIXES))}.")
+    if suffix_of(output) not in table_files.SUFFIXES:
+        known = " ".join(sorted(table_files.SUFFIXES))
+        raise InputError(f"Cannot write {output}. Tables are: {known}.")
     _check_file(job, origin, output, overwrite)
     if processes.rank() == 0:
         for label, result in translate_table(job, scaling, table).items():
@@ -103,18 +141,17 @@ def _write_stack(
         raise InputError(f"An array of images is written as one .npy file, not as {output}.")
     _check_file(job, origin, output, overwrite)
     if processes.rank() == 0:
-        levels = scaling.levels[job.direction.opposite]
-        shape = (len(images), *images.read(0).pixels.shape[:2], levels.channels)
-        with ExitStack() as files:
-            stacks = {}
-            for label in job.all_labels:
-                scratch = files.enter_context(atomic(_labelled(output, label)))
-                stacks[label] = open_memmap(
-                    scratch, "w+", levels.dtype, shape[: 3 + (shape[3] > 1)]
-                )
-            for row, item in enumerate(translate_images(job, scaling, images)):
-                for label, pixels in item.restored().items():
-                    stacks[label][row] = pixels.reshape(stacks[label].shape[1:])
+        with ExitStack() as opened:
+            scratches = (opened.enter_context(atomic(_labelled(output, k))) for k in job.all_labels)
+            files = [opened.enter_context(path.open("wb")) for path in list(scratches)]
+            for _, pictures in whole_results(translate_images(job, scaling, images)):
+                for file, picture in zip(files, pictures.values(), strict=True):
+                    array, _ = restore(picture)
+                    if not file.tell():  # streamed, as a mapped file dies on a full disk
+                        shape = (len({*images.names}), *array.shape)
+                        header = {"descr": array.dtype.str, "fortran_order": False, "shape": shape}
+                        write_array_header_1_0(file, header)
+                    file.write(array.tobytes())
 
 
 def _check_file(job: Job, origin: Path | None, output: Path, overwrite: bool) -> None:
@@ -126,7 +163,8 @@ def _check_file(job: Job, origin: Path | None, output: Path, overwrite: bool) ->
 
 
 def _labelled(path: Path, label: str) -> Path:
-    return path.with_suffix(f".{label}{path.suffix}") if label else path
+    cut = len(path.name) - len(suffix_of(path))
+    return path.with_name(f"{path.name[:cut]}.{label}{path.name[cut:]}") if label else path
 
 
 def _check(destinations: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:

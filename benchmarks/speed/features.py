@@ -18,7 +18,8 @@ from asbm.core.randomness import FreshNoise
 from asbm.data.cache import decode_all
 from asbm.data.images import images_in_folder
 from asbm.data.resizing import resize
-from asbm.data.tables import table_in_frame, write_table
+from asbm.data.table_files import write_table
+from asbm.data.tables import table_in_frame
 from asbm.nets.two_way import batch_rows
 from benchmarks.speed.timing import Figures, command, isolated, seconds
 

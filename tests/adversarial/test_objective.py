@@ -10,7 +10,7 @@ from asbm.adversarial.objective import AdversarialObjective
 from asbm.adversarial.settings import AdversarialSettings
 from asbm.core.method import Moment, Space
 from asbm.core.pairs import BOTH, Direction, Pairs
-from asbm.core.randomness import FreshNoise
+from asbm.core.randomness import FreshNoise, derive_seed
 from asbm.nets.settings import NetSettings
 
 FORWARD = (Direction.FORWARD,)
@@ -31,7 +31,7 @@ def test_one_backward_pass_gives_the_papers_two_gradients():
     objective(pairs, Moment(0, 0, 0.5))[0].backward()
 
     torch.manual_seed(1)  # the same draws, in the paper's own words
-    t = ((torch.arange(8) + torch.randint(4, (1,))) % 4 / 4)[:, None]
+    t = ((torch.arange(8) + derive_seed(0, 0) % 4) % 4 / 4)[:, None]
     x = (1 - t) * pairs.start + t * pairs.end + (0.7 * t * (1 - t)).sqrt() * torch.randn(8, 2)
     fake_end, _ = objective.sampler.draw_end(x, t[:, 0], FORWARD, FreshNoise())
     noise = (0.7 * 0.25 * (0.75 - t) / (1 - t)).sqrt() * torch.randn(8, 2)
@@ -105,3 +105,33 @@ def test_a_local_critics_scores_average_to_the_whole_images():
     scores = local(x, t, direction)
     assert scores.shape == (4, 16) and scores.std(1).min() > 0
     torch.testing.assert_close(scores.mean(1, keepdim=True), whole(x, t, direction))
+
+
+@pytest.mark.parametrize("parts", [2, 3, 8])
+def test_splitting_a_batch_changes_neither_the_judged_rows_nor_their_weight(parts):
+    objective, pairs = build(critic_rows=0.25, anchor="regression", r1=0)
+    torch.nn.init.zeros_(objective.critic.nets[0].head.weight)  # so every row has one loss
+    seen = []
+    objective.critic.nets[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[1]))
+    total = sum(
+        len(part.end) / 8 * objective(part, Moment(3, 0, 0.5))[1].get("critic", 0)
+        for part in pairs.split(parts)
+    )
+    assert torch.cat(seen).tolist() == [0.75] * 4
+    assert float(total) == pytest.approx(float(objective(pairs, Moment(3, 0, 0.5))[1]["critic"]))
+
+
+def test_under_fp16_the_critics_gradient_and_r1_do_not_underflow():
+    def outcome(dtype, scale):
+        objective, pairs = build(r1=1)
+        critic = objective.critic
+        critic.dtype = dtype
+        critic.register_forward_hook(lambda module, inputs, scores: scores * 1e-8)
+        loss, terms = objective(pairs, Moment(0, 0, 0.5, scale))
+        (gradient,) = torch.autograd.grad(
+            loss, objective.sampler.generator.backbone.nets[0].head.bias
+        )
+        return torch.cat([gradient, terms["r1"][None]])
+
+    exact = outcome(torch.float32, 1)
+    torch.testing.assert_close(outcome(torch.float16, 2.0**24), exact, rtol=0.03, atol=0)

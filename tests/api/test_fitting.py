@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import noise_images, stir, tiny_fit
+from support import noise_images, save_folder, stir, tiny_fit
 
 import asbm
 
@@ -95,3 +95,24 @@ def test_a_small_set_of_images_ends_a_budget_of_minutes_early_but_not_one_of_ste
     images = np.random.default_rng(0).integers(256, size=(2, 6, 8, 8, 3), dtype=np.uint8)
     assert asbm.fit(*images, minutes=60, config="reshape").card.steps == 12
     assert asbm.fit(*images, steps=15, config="reshape").card.steps == 15
+
+
+def test_fit_shows_what_it_does_unless_told_not_to(frames, caplog, capsys):
+    tiny_fit(*frames, verbose=False)
+    assert caplog.text + capsys.readouterr().err == ""
+    tiny_fit(*frames, verbose=1)
+    assert "columns used" in caplog.text and "%|" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("inside", ["trainA", "testB"])
+def test_a_run_folder_inside_the_data_is_refused(folders, tmp_path, inside):
+    for name in ("testA", "testB"):
+        save_folder(tmp_path / name, noise_images(1))
+    with pytest.raises(asbm.InputError, match="inside the data"):
+        tiny_fit(tmp_path, None, out=tmp_path / inside / "run")
+
+
+def test_a_longer_budget_for_a_finished_run_says_how_to_train_on(frames, tmp_path):
+    tiny_fit(*frames, out=tmp_path)
+    with pytest.raises(asbm.InputError, match=r"new --out and start.weights="):
+        tiny_fit(*frames, 8, out=tmp_path)

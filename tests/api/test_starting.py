@@ -36,13 +36,13 @@ def test_stitching_gives_each_direction_the_denoiser_of_its_end(frames, tmp_path
     paths = [tmp_path / "source", tmp_path / "target"]
     for denoiser, path in zip(denoisers, paths, strict=True):
         denoiser.save(path)
-    model = tiny_fit(*frames, 1, start={"denoisers": paths}, train=STILL)
+    model = tiny_fit(*frames, 1, method="dsbm", start={"denoisers": paths}, train=STILL)
     for side, x in enumerate(frames):
         np.testing.assert_allclose(
             model.translate(x, bool(side)), denoisers[1 - side].translate(x), atol=1e-3
         )
     with pytest.raises(asbm.InputError, match="scales its data otherwise"):
-        tiny_fit(*frames, start={"denoisers": paths}, scale="columns")
+        tiny_fit(*frames, method="dsbm", start={"denoisers": paths}, scale="columns")
 
 
 def test_asbm_first_fits_a_dsbms_pairs(frames, tmp_path, monkeypatch):

@@ -1,13 +1,13 @@
 import shutil
 
 import pytest
-from support import TINY_KEYS, launch, noise_images, save_folder
+from support import launch, noise_images, save_folder, tiny_keys
 
 
 @pytest.fixture
 def train(folders, tmp_path, command):
     data = ["--source", folders[0], "--target", folders[1], "--out", tmp_path / "run", "--steps", 4]
-    return lambda *more: command("train", *data, *TINY_KEYS, *more)
+    return lambda *more: command("train", *data, *tiny_keys(more), *more)
 
 
 def snapshot(folder):
@@ -42,7 +42,8 @@ def test_a_finished_run_is_left_alone_and_a_changed_one_is_refused(
     assert train() == (
         2,
         f"error: {run} holds a different run:\n  epsilon: 2.0 -> 1.0\n"
-        "Repeat its command to resume it, or choose another --out.\n",
+        "Repeat its command to resume it, or choose another --out. "
+        f"To train its model on, give a new --out and start.weights={run}.\n",
     )
     save_folder(folders[0], noise_images(1, seed=8))
     assert "training data has changed" in train("epsilon=2")[1]

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import TINY_KEYS, noise_images, save_folder
+from support import noise_images, save_folder, tiny_keys
 
 import asbm
 from asbm.config.families import family_of
@@ -42,6 +42,8 @@ def test_a_later_budget_replaces_an_earlier_one(tmp_path):
         ("epsilom: 1", "Did you mean 'epsilon'"),
         ("batch_size: 1", "Did you mean 'train.batch_size'"),
         ("trian: {rate: 1}", "Did you mean 'train'"),
+        ("random_state: 1", "Did you mean 'seed'"),
+        ("n_jobs: 1", "'n_jobs'. docs/configuration.md"),
         ("epsilon: .nan", "'epsilon'"),
         ("epsilon: inf", "finite"),
         ("epsilon: 0,5", "'0,5'"),
@@ -101,7 +103,7 @@ def test_every_shipped_config_trains_when_narrowed(name, downloads, tmp_path, mo
         smaller += [f"data.{side}=data/afhq/train/cat" for side in ("source", "target")]
     elif "image_size" in read_config(name)["data"]:
         smaller.append("data.image_size=8")
-    keys = [*smaller[3:], "epsilon=1"] if name == "restyle" else [*TINY_KEYS, *smaller]
+    keys = [*smaller[3:], "epsilon=1"] if name == "restyle" else [*tiny_keys(name), *smaller]
     status, text = command("train", "--config", name, "--steps", 4, "--out", tmp_path, *keys)
     assert status == 0, text
     model = asbm.load(tmp_path)
@@ -148,3 +150,13 @@ def test_a_table_leans_on_minibatch_plans_as_far_as_they_can_be_trusted(
     schedule = resolve(asked, Space((3,)), torch.device("cpu"), sets).schedule
     assert schedule.coupling == coupling
     assert (bool(schedule.rounds), bool(schedule.rehearsal)) == (generated, rehearsed)
+
+
+@pytest.mark.parametrize("channels", [13, 100])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_default_network_does_not_grow_with_the_square_of_the_channels(channels, device):
+    space = Space((channels, 128, 128), True)
+    config = resolve({}, space, torch.device(device))
+    with torch.device("meta"):
+        sampler = family_of(config).sampler(config, space)
+    assert sum(w.numel() for w in sampler.parameters()) < {"cpu": 15e6, "cuda": 90e6}[device]

@@ -64,6 +64,7 @@ def test_a_config_written_for_reshape_gets_it(request_):
         ({"config": "restyle", "schedule": {"kind": "iterative"}}, "reshape recipe reads schedule"),
         ({"config": "reshape", "restyle": {"cell": 4}}, "restyle recipe reads restyle.cell"),
         ({"dsbm": {"weighting": "unit"}}, "--method dsbm reads dsbm.weighting"),
+        ({"method": "dsbm", "asbm": {"r1": 1}}, "--method asbm reads asbm.r1"),
     ],
 )
 def test_a_key_that_would_be_ignored_is_refused(settings, cause):

@@ -41,7 +41,7 @@ def test_the_data_check_names_what_it_finds(folders, tmp_path):
     source = folders[0]
     save_folder(source / "deeper", noise_images(2, (5, 7), 1, seed=5), ".JPEG")
     save_folder(source / ".hidden", noise_images(2))
-    for name in ("._000.png", "Thumbs.db", "broken.png", "deeper/empty.jpg"):
+    for name in ("._000.png", "Thumbs.db", "notes.txt", "broken.png", "deeper/empty.jpg"):
         (source / name).write_bytes(b"")
     save_folder(tmp_path / "testA", noise_images(2, seed=9))
     shutil.copy(source / "003.png", tmp_path / "testA" / "leak.png")
@@ -62,7 +62,7 @@ def test_the_data_check_names_what_it_finds(folders, tmp_path):
 def test_the_cache_is_reused_until_a_file_changes(folders, monkeypatch):
     first, reads = prepare(*folders, image_size=8), []
     read = images.read_image
-    monkeypatch.setattr(images, "read_image", lambda path: reads.append(path) or read(path))
+    monkeypatch.setattr(images, "read_image", lambda *given: reads.append(given) or read(*given))
     assert prepare(*folders, image_size=8).fingerprint == first.fingerprint and not reads
     Image.new("RGB", (8, 8)).save(folders[0] / "000.png")
     changed = prepare(*folders, image_size=8)

@@ -11,7 +11,8 @@ from PIL import ExifTags, Image, ImageOps
 from support import noise_images
 
 from asbm import InputError
-from asbm.data.image_files import Picture, fitting_name, read_image, write_image
+from asbm.data.image_files import fitting_name, read_image, write_image
+from asbm.data.picture import Form, Picture
 
 RGB = noise_images(1, (6, 9))[0]
 DEEP = noise_images(1, (6, 9), 7, dtype=np.uint16, top=65536)[0]
@@ -20,13 +21,13 @@ DEEP = noise_images(1, (6, 9), 7, dtype=np.uint16, top=65536)[0]
 @given(
     st.sampled_from(["uint8", "uint16", "int16", "float32"]),
     st.sampled_from([1, 2, 3, 4, 7]),
-    st.sampled_from([".png", ".PNG", ".tif", ".TIFF", ".npy", ".bmp"]),
+    st.sampled_from([".png", ".PNG", ".tif", ".TIFF", ".npy", ".bmp", ".jp2"]),
     st.booleans(),
 )
 def test_what_is_written_is_read_back_exactly(tmp_path_factory, dtype, channels, suffix, first):
     pixels = noise_images(1, (9, 12), channels, top=30_000)[0].astype(dtype) * 113
     path = fitting_name(tmp_path_factory.mktemp("io") / f"a{suffix}", dtype, channels)
-    write_image(path, Picture(pixels, channels_first=first))
+    write_image(path, Picture(pixels, form=Form("CYX" if first else "YXC")))
     np.testing.assert_array_equal(read_image(path).pixels, pixels, strict=True)
 
 
@@ -124,3 +125,28 @@ def test_unusable_pixels_are_refused(tmp_path, array, cause):
     np.save(tmp_path / "a.npy", array)
     with pytest.raises(InputError, match=cause):
         read_image(tmp_path / "a.npy")
+
+
+def test_min_is_white_and_four_bit_tiffs_read_as_they_look(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", DEEP[..., 0], photometric="miniswhite")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").pixels, 65535 - DEEP[..., :1])
+    packed = (16 * np.arange(0, 16, 2) + np.arange(1, 16, 2)).astype(np.uint8)
+    tifffile.imwrite(tmp_path / "b.tif", packed[None], metadata=None)
+    with tifffile.TiffFile(tmp_path / "b.tif", mode="r+b") as file:
+        file.pages.first.tags["BitsPerSample"].overwrite(4)
+        file.pages.first.tags["ImageWidth"].overwrite(16)
+    assert read_image(tmp_path / "b.tif").pixels.ravel().tolist() == list(range(0, 256, 17))
+
+
+def test_four_data_channels_are_not_taken_for_transparency(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", data := noise_images(1, (6, 9), 4)[0])
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").pixels, data)
+    tifffile.imwrite(tmp_path / "b.tif", np.dstack([RGB, np.full((6, 9), 255, np.uint8)]))
+    np.testing.assert_array_equal(read_image(tmp_path / "b.tif").pixels, RGB)
+
+
+@pytest.mark.parametrize("suffix", [".avif", ".heic", ".jp2", ".tif"])
+def test_newer_formats_go_both_ways_with_their_alpha(tmp_path, suffix):
+    pixels, alpha = np.full((32, 32, 3), (200, 30, 90), np.uint8), np.full((32, 32), 255, np.uint8)
+    write_image(tmp_path / f"a{suffix}", Picture(pixels, alpha))
+    assert np.abs(read_image(tmp_path / f"a{suffix}").pixels - pixels.astype(int)).max() <= 3

@@ -1,5 +1,9 @@
+import gzip
+import tracemalloc
+
 import anndata
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -10,7 +14,7 @@ from support import tiny_fit
 from asbm import InputError
 from asbm.data.columns import choose_features, locate
 from asbm.data.settings import DataSettings
-from asbm.data.tables import read_table
+from asbm.data.table_files import read_table
 
 
 def numbers_in(path):
@@ -131,3 +135,105 @@ def test_unnamed_tables_keep_their_columns_by_position(frames):
     result = tiny_fit(rows, rows, data={"ignore": ["2"]}).translate(rows[::-3])
     assert (result == rows[::-3]).all(0).tolist() == [True, False, True, False]
     assert tiny_fit(frames[0], rows).translate(frames[0]).columns.tolist() == ["a", "b", "c"]
+
+
+def features_of(frame, **settings):
+    return tiny_fit(frame, frame, 2, data=settings).scaling.columns
+
+
+def test_columns_are_judged_by_their_values_as_well_as_their_names(frames, caplog):
+    frame = frames[0].assign(NO=frames[1]["a"], label=[0, 1] * 20, day=[20240101, 20231231] * 20)
+    assert features_of(frame.assign(count=[0, 3, 1, 1] * 10)) == ("a", "b", "c", "count", "NO")
+    assert "carried through: label, day" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "column", [{"NO": [4, 9] * 20}, {"cell_id": 0.5}, {"year": [2020, 2021] * 20}]
+)
+def test_a_doubtful_column_is_asked_about(frames, column):
+    frame, (name,) = frames[0].assign(**column), column
+    with pytest.raises(InputError, match=rf"data.include=\[{name}.*data.ignore=\[{name}"):
+        features_of(frame)
+    assert name in features_of(frame, include=[name]) and name not in features_of(
+        frame, ignore=[name]
+    )
+
+
+def test_a_column_that_begins_with_blanks_is_not_passed_over(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=[*"abc"])
+    frame.loc[:249, "b"] = np.nan
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(InputError, match="column 'b' is blank"):
+        numbers_in(tmp_path / "a.csv")
+
+
+SAVED = {
+    "a.csv.gz": lambda f, p: f.to_csv(p, index=False),
+    "a.xlsx": lambda f, p: f.to_excel(p, index=False, startrow=2),
+    "cp1252.csv": lambda f, p: f.to_csv(p, index=False, sep=";", decimal=",", encoding="cp1252"),
+    "utf16.txt": lambda f, p: f.to_csv(p, index=False, sep="\t", encoding="utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_exports_read_as_a_clean_file_does_and_are_written_back(
+    tmp_path, frames, table_model, name
+):
+    SAVED[name](frames[0].assign(**{"Größe µm": "café €"}), tmp_path / name)
+    np.testing.assert_array_equal(numbers_in(tmp_path / name), frames[0])
+    table_model.write(tmp_path / name, tmp_path / "out")
+    np.testing.assert_allclose(
+        numbers_in(tmp_path / "out" / name), table_model.translate(frames[0])
+    )
+    assert set(read_table(tmp_path / "out" / name).frame["Größe µm"]) == {"café €"}
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"header": "a b c"}, {"fmt": "%12.4f"}, {"delimiter": ",", "header": "a,b,c"}]
+)
+def test_what_savetxt_writes(tmp_path, frames, options):
+    np.savetxt(tmp_path / "a.txt", frames[0], **options)
+    np.testing.assert_array_equal(numbers_in(tmp_path / "a.txt"), frames[0])
+    assert read_table(tmp_path / "a.txt").names == [*("abc" if "header" in options else "012")]
+
+
+def test_text_stays_text_in_a_workbook(tmp_path, frames, table_model):
+    table_model.write(frames[0].assign(note="=1+1", code="007"), tmp_path / "a.xlsx")
+    cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active[2][3:]
+    assert [(cell.value, cell.data_type) for cell in cells] == [("=1+1", "s"), ("007", "s")]
+
+
+def test_seven_thousand_columns_at_full_precision(tmp_path):
+    values = np.random.default_rng(0).normal(size=(3, 7000))
+    np.savetxt(tmp_path / "a.csv", values, delimiter=",")
+    np.testing.assert_array_equal(
+        read_table(tmp_path / "a.csv").numbers([0, 6999]), values[:, ::6999]
+    )
+
+
+def test_what_would_not_fit_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
+    anndata.AnnData(sparse.eye(30_000, 20_000, format="csr")).write_h5ad(tmp_path / "a.h5ad")
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(bytes(1 << 20)) * 300)
+    monkeypatch.setattr("asbm.data.table_files.MAX_BYTES", 200 << 20)
+    tracemalloc.start()
+    try:
+        for name in ("a.h5ad", "a.csv.gz"):
+            with pytest.raises(InputError, match="limit"):
+                read_table(tmp_path / name)
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_nothing_of_the_untranslated_cells_passes_as_translated(tmp_path, frames, table_model):
+    cells = anndata.AnnData(frames[0].rename(str))
+    cells.raw, cells.layers["counts"], cells.uns["pca"] = cells.copy(), cells.X, {"variance": 1}
+    cells.obsm.update(X_pca=cells.X, spatial=cells.X[:, :2])
+    cells.obsp["distances"] = sparse.eye(40, format="csr")
+    cells.obs = cells.obs.assign(donor=7, total_counts=1, leiden="0")
+    cells.write_h5ad(tmp_path / "a.h5ad")
+    table_model.write(tmp_path / "a.h5ad", tmp_path / "b.h5ad")
+    result = anndata.read_h5ad(tmp_path / "b.h5ad")
+    assert result.raw is None and [*result.obsm, *result.obsp, *result.uns] == ["spatial"]
+    assert "counts" not in result.layers
+    assert [*result.obs] == ["donor", "untranslated_total_counts", "untranslated_leiden"]

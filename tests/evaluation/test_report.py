@@ -71,7 +71,7 @@ def test_a_report_on_small_grey_images_keeps_names_as_text(tmp_path, weights, co
         for row in rows
         if row["direction"] == "forward" and row["kind"] != "sweep"
     }
-    references = ["real against real", "untranslated input", "colour matching"]
+    references = ["untranslated input", "colour matching"]  # too few for real against real
     assert list(forward) == ["<b>x", "_$a|b$", "other", *references]
     assert "FID" not in markdown
     for metric in ("Fréchet", "KID", "MSD", "LPIPS"):  # a run, and the folder that it wrote
@@ -106,8 +106,9 @@ def test_reference_features_are_cached_by_content(tmp_path, small, monkeypatch):
     assert score(save_folder(real, noise_images(2, top=9))) != first and saved
 
 
-def test_absent_weights_name_the_options(tmp_path, folders, monkeypatch):
+def test_absent_weights_name_the_options(tmp_path, folders, monkeypatch, caplog):
     def offline(*arguments):
+        assert "Downloading" in caplog.text
         raise OSError("no network")
 
     monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
@@ -165,3 +166,30 @@ def test_a_reordered_table_is_not_scored_on_its_training_rows(tmp_path):
     np.save(path, rows[::-1])
     with pytest.raises(asbm.InputError, match="changed since training"):
         asbm.evaluate(tmp_path / "run", tmp_path)
+
+
+def test_training_rows_are_never_called_held_out(tmp_path, caplog):
+    a, b = np.random.default_rng(0).normal(size=(2, 900, 2))
+    paths = [tmp_path / "a.npy", tmp_path / "b.npy"]
+    for path, rows in zip(paths, (a, b), strict=True):
+        np.save(path, rows)
+    model, quick = tiny_fit(*paths, out=tmp_path / "run"), {"seeds": 1, "nfe": ()}
+    own = asbm.evaluate(model, tmp_path, **quick)
+    assert own.protocol["held out"].startswith("yes")
+    assert "real against real" in [row.name for row in own.rows]
+    named = asbm.evaluate(model, tmp_path, source=paths[0], target=b + 1, **quick)
+    trained = (np.abs(np.random.default_rng(0).random(900) - 0.525) <= 0.425).sum()
+    assert f"trained on {trained} of the 1,800" in named.verdicts[0]
+    assert "NOT HELD OUT" in (tmp_path / "report.html").read_text()
+    unsaved = asbm.evaluate(tiny_fit(a, b), tmp_path, source=a, target=b, **quick)
+    assert unsaved.protocol["held out"].startswith("not checked")
+
+
+def test_the_default_report_names_a_leaked_test_image_and_needs_no_lpips(tmp_path, small, capsys):
+    for i, name in enumerate(("trainA", "trainB", "testA", "testB")):
+        save_folder(tmp_path / name, noise_images(5, seed=i))
+    shutil.copy(tmp_path / "trainA/001.png", tmp_path / "testA")
+    model = tiny_fit(tmp_path, None, out=tmp_path / "run", verbose=False)
+    results = asbm.evaluate(model, tmp_path, weights=small["weights"], seeds=1, nfe=())
+    assert "trained on 1 of the 10" in results.verdicts[0] and "scoring" in capsys.readouterr().err
+    assert "LPIPS" not in results.rows[0].metrics and "spread" in results.rows[0].metrics

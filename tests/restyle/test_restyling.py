@@ -14,6 +14,8 @@ from scipy import ndimage
 from support import blobs, same_weights, save_folder, scenes, stir
 
 import asbm
+from asbm.api import surveying
+from asbm.core.colours import Colours
 from asbm.core.pairs import Direction
 from asbm.export import GivenNoise
 from asbm.restyle import features
@@ -62,23 +64,16 @@ def test_a_blur_is_learned_and_undone():
     assert psnr(model.translate(blur(x), backward=True), x) > psnr(blur(x), x) + 1
 
 
-def test_the_network_learns_what_no_curve_can():
-    """In the target, rough ground is red and smooth ground is not, at the same grey levels."""
+def test_begun_from_the_identity_the_network_alone_learns_a_change_of_colour(monkeypatch):
+    def fade(images):
+        return (images * [0.8, 0.7, 0.9] + [45, 30, 0]).astype(np.uint8)
 
-    def pictures(seed, red):
-        rng = np.random.default_rng(seed)
-        rough = rng.random((96, 1, 1, 1)) < 0.5
-        x = (
-            128
-            + rng.normal(0, 10, (96, 1, 1, 3))
-            + rng.normal(0, 1, (96, 16, 16, 1)) * (4 + 26 * rough)
-        )
-        return (x + red * (rough - 0.5) * [1, -1, 0]).clip(0, 255).astype(np.uint8), rough.ravel()
-
-    model = fit(pictures(0, 0)[0], pictures(1, 30)[0], steps=150, train={"batch_size": 32})
-    x, rough = pictures(2, 0)
-    change = (model.translate(x).astype(float) - x).mean((1, 2)) @ [0.5, -0.5, 0]
-    assert change[rough].mean() - change[~rough].mean() == pytest.approx(30, abs=10)
+    monkeypatch.setattr(surveying, "CURVE_STEPS", 0)
+    monkeypatch.setattr(surveying, "fit_closed_form", lambda *given: None)
+    monkeypatch.setattr(Colours, "map_to", lambda *given: (torch.eye(3), torch.zeros(3)))
+    x, model = scenes(8, seed=2), fit(scenes(200), fade(scenes(200, seed=1)), steps=150)
+    for given, wanted, backward in ((x, fade(x), False), (fade(x), x, True)):
+        assert psnr(model.translate(given, backward), wanted) > psnr(given, wanted) + 3
 
 
 @pytest.mark.parametrize("method", ["asbm", "dsbm"])

@@ -139,12 +139,15 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(folders, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("room", [4, 0])
-def test_out_of_memory_accumulates_or_says_what_to_do(frames, monkeypatch, room):
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")]
+)
+def test_out_of_memory_accumulates_or_says_what_to_do(frames, monkeypatch, room, error):
     forward, rows = AdversarialObjective.forward, []
 
     def cramped(self, pairs, moment):
         if len(pairs.end) > room:
-            raise torch.OutOfMemoryError
+            raise error
         rows.append(len(pairs.end))
         return forward(self, pairs, moment)
 
@@ -172,3 +175,8 @@ def test_no_code_runs_from_a_checkpoint_or_a_model_file(frames, tmp_path):
     with pytest.raises(asbm.InputError, match="not a model"):
         asbm.load(tmp_path / "checkpoint.pt")
     assert not (tmp_path / "sprung").exists()
+
+
+def test_ctrl_c_in_fit_gives_the_model_so_far(frames, monkeypatch):
+    before_update(monkeypatch, lambda _, step: step == 2 and os.kill(os.getpid(), signal.SIGINT))
+    assert tiny_fit(*frames, 9).card.steps == 3

@@ -5,9 +5,11 @@ import pytest
 import safetensors.torch
 import torch
 from PIL import Image
+from scipy import stats
 from support import noise_images, save_folder, stir, tiny_fit
 
 import asbm
+from asbm.core.randomness import RowNoise
 from asbm.data.image_files import read_image
 from asbm.nets import two_way
 from asbm.nets.unet import UNet
@@ -176,3 +178,24 @@ def test_one_image_is_not_taken_for_a_stack_and_a_stack_file_is_translated(image
     np.save(tmp_path / "a.npy", x)
     image_model.write(tmp_path / "a.npy", tmp_path / "b.npy")
     np.testing.assert_array_equal(np.load(tmp_path / "b.npy"), image_model.translate(x))
+
+
+def test_a_table_cut_into_calls_gets_the_noise_of_one_call(table_model, frames):
+    apart = [table_model.translate(frames[0][row : row + 1]).to_numpy() for row in range(40)]
+    np.testing.assert_allclose(np.vstack(apart), table_model.translate(frames[0]), atol=1e-4)
+
+
+def test_row_noise_is_standard_normal_and_independent():
+    noise, x = RowNoise(np.arange(50_000, dtype=np.uint64)), torch.empty(0, 3)
+    draws = torch.cat([noise.like(x), noise.latent(x, 2)], dim=1).numpy()
+    assert stats.kstest(draws.ravel(), "norm").pvalue > 0.01
+    neighbours = np.hstack([draws[1:], draws[:-1]])
+    np.testing.assert_allclose(np.cov(neighbours.T), np.eye(10), atol=0.02)
+
+
+def test_images_in_an_array_never_share_noise(image_model):
+    x = noise_images(1).repeat(3, axis=0)
+    x[2, 0, 0] ^= 1
+    together = image_model.translate(x).astype(int)
+    assert np.abs(together[2] - image_model.translate(x[2:])).max() <= 1
+    assert min(np.abs(together[0] - other).mean() for other in together[1:]) > 2
