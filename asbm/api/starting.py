@@ -23,6 +23,7 @@ def inherited(asked: Config) -> Tree:
     tree: Tree = {"epsilon": card.config["epsilon"], "data.scale": card.config["data"]["scale"]}
     config = validate(card.config)
     tree |= {"recipe": config.recipe, "data.invert": config.data.invert}
+    tree |= {"data.axes": config.data.axes, "data.include": config.data.include}
     if isinstance(card.scaling, ImageScaling) and not (asked.data.crop or asked.data.image_size):
         size = card.scaling.size
         tree |= {"data.crop": size[0]} if card.scaling.tiled else {"data.image_size": size}

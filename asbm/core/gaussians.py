@@ -5,9 +5,9 @@ from torch import Tensor
 
 
 def power(matrix: Tensor, exponent: float) -> Tensor:
-    """Of a symmetric matrix whose eigenvalues are not negative."""
+    """Of symmetric matrices whose eigenvalues are not negative."""
     values, vectors = torch.linalg.eigh(matrix)
-    return (vectors * values.clamp(min=1e-30) ** exponent) @ vectors.T
+    return (vectors * values[..., None, :].clamp(min=1e-30) ** exponent) @ vectors.mT
 
 
 def bridge_slope(start: Tensor, end: Tensor, epsilon: float = 0) -> Tensor:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +18,12 @@ from asbm.core.files import atomic
 from asbm.data.images import Images
 from asbm.data.overlap import ahead
 from asbm.data.ranges import extremes
-from asbm.data.resizing import resize
+from asbm.data.resizing import resize, window
 
 LAYOUT = 2
 ALIGNMENT = 8
+MOST_PIXELS, LEAST_WINDOW = 2_000_000_000, 512
+"""Kept at full size, a camera roll would fill a disk. Crops need only a window of each image."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,8 @@ def _digest(*parts: object) -> str:
 def _decode_into(
     file: IO[bytes], images: Images, size: tuple[int, int] | None
 ) -> list[dict[str, Any]]:
+    longest = max(LEAST_WINDOW, math.isqrt(MOST_PIXELS // len(images)))
+
     def decode(index: int) -> tuple[dict[str, Any], bytes]:
         try:
             picture = images.read(index)
@@ -102,7 +107,7 @@ def _decode_into(
         except InputError as error:
             return {"error": str(error)}, b""
         pixels = picture.pixels
-        stored = resize(pixels, size) if size else pixels
+        stored = resize(pixels, size) if size else window(pixels, longest, index)
         entry = {"shape": stored.shape, "dtype": stored.dtype.name, "size": pixels.shape[:2]}
         entry["digest"] = pixel_digest(pixels)
         if pixels.dtype != np.uint8:

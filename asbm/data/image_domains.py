@@ -15,7 +15,7 @@ from asbm.data.cache import Decoded, decode_all
 from asbm.data.domains import Domains, fingerprint, headcount
 from asbm.data.images import Images
 from asbm.data.ranges import robust_range
-from asbm.data.resizing import pad_to
+from asbm.data.resizing import pad_to, window
 from asbm.data.scaling import SIDES, ImageScaling, Levels, depth
 from asbm.data.settings import DataSettings
 from asbm.data.splits import Split
@@ -52,12 +52,8 @@ class Pixels:
 
     def whole(self, index: int, longest: int) -> Tensor:
         """One image (1, C, H, W), or a window of it if a side is over ``longest``."""
-        pixels = self.decoded.pixels(self.members[index])
-        top, left = np.random.default_rng(index).integers(
-            [max(1, side - longest + 1) for side in pixels.shape[:2]]
-        )
-        window = pixels[None, top : top + longest, left : left + longest]
-        return self.scaling.encode(window, self.side)
+        pixels = window(self.decoded.pixels(self.members[index]), longest, index)
+        return self.scaling.encode(pixels[None], self.side)
 
 
 def image_domains(

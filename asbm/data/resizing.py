@@ -26,6 +26,14 @@ def pad_to(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     )
 
 
+def window(pixels: np.ndarray, longest: int, seed: int) -> np.ndarray:
+    """The image, or a random part of it if a side is over ``longest``."""
+    top, left = np.random.default_rng(seed).integers(
+        [max(1, side - longest + 1) for side in pixels.shape[:2]]
+    )
+    return pixels[top : top + longest, left : left + longest]
+
+
 def cast(values: np.ndarray, dtype: str) -> np.ndarray:
     """Convert to ``dtype``, rounding and saturating where it is an integer type."""
     if np.dtype(dtype).kind != "f":

@@ -17,12 +17,12 @@ def verdict(
 ) -> str:
     """Scores are distances, so lower is better, unless they are ``in_db``.
 
-    A difference within ``chance`` is no difference.
+    Sampling noise can only add to a distance, so up to ``chance`` of a deficit is excused.
     """
     words = []
     for name, other in baselines.items():
         gain = score - other if in_db else other - score
-        close = abs(gain) <= (MARGIN_DB if in_db else max(MARGIN * abs(other), chance))
+        close = abs(gain) <= (MARGIN_DB if in_db else max(MARGIN * abs(other), chance * (gain < 0)))
         how = "about the same as" if close else "better than" if gain > 0 else "WORSE than"
         words.append(f"{how} {name} ({score:.3g} against {other:.3g})")
     text = ", and ".join(words)

@@ -34,14 +34,14 @@ class ColourBridge(nn.Module):
         """``smooth`` is the law of the start's coefficients."""
         colour_map = bridge_slope(start.covariance, end.covariance)
         arriving = colour_map @ smooth.covariance @ colour_map
-        self.means[direction] = start.mean
+        self.means[direction] = start.mean.float()
         for band, slope in (
             (DETAIL, colour_map),
             (SMOOTH, bridge_slope(smooth.covariance, arriving, self.epsilon)),
         ):
             values, vectors = torch.linalg.eigh(slope)
-            self.slopes[2 * direction + band] = values.clamp(min=1e-6)
-            self.axes[2 * direction + band] = vectors
+            self.slopes[2 * direction + band] = values.float().clamp(min=1e-6)
+            self.axes[2 * direction + band] = vectors.float()
 
     def forward(
         self, x: Tensor, t: Tensor, directions: Directions, white: Tensor | None = None

@@ -47,9 +47,9 @@ class MomentCritic(nn.Module):
         whitening = power(covariance + ridge * identity, -0.5)
         affine = torch.block_diag(torch.ones(1), whitening)
         affine[1:, 0] = -whitening @ mean
-        self.mean[:], self.whitening[:] = mean, whitening
-        self.real[:] = affine @ wanted @ affine.T
-        self.gap[:] = affine @ (found - wanted) @ affine.T
+        self.mean[:], self.whitening[:] = mean.float(), whitening.float()
+        self.real[:] = (affine @ wanted @ affine.T).float()
+        self.gap[:] = (affine @ (found - wanted) @ affine.T).float()
         chance = sum(_distance(affine @ (a - b) @ affine.T) for a, b in (real, made)) / 4
         return max(0, 1 - CAUTION * float(chance) / (float(_distance(self.gap)) + 1e-20))
 

@@ -16,7 +16,7 @@ from asbm.core.gaussians import power
 SPACINGS = (1, 1, 2, 4)
 """Of successive [1 2 1] blurs. The differences between them are the bands of sharpness."""
 LAGS = (0, 1, 3)
-HIDDEN, REACH = 16, 0.2
+HIDDEN, REACH, FEW_CHANNELS = 16, 0.2, 4
 RATE, ROWS, LINES = 2e-2, 2048, 64
 RIDGE, TEXTURE, BEND = 3e-3, 0.1, 3e-4
 
@@ -53,7 +53,7 @@ class ToneCurve(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        hidden = max(HIDDEN, 2 * channels)
+        hidden = min(4 * HIDDEN, max(HIDDEN, 2 * channels))
         self.register_buffer("balance", torch.eye(channels))
         self.register_buffer("centre", torch.zeros(channels))
         self.register_buffer("reach", torch.zeros(()))
@@ -91,12 +91,11 @@ def fit_curve(curve: ToneCurve, start: Swatches, end: Swatches, steps: int, boun
     colour_map, balance = start.colours.map_to(end.colours), end.colours.balance()
 
     real = recolour(end.groups[:, :channels], *balance)
-    lines = F.normalize(torch.randn(LINES, channels))
+    lines = F.normalize(torch.randn(max(LINES, 4 * channels), channels))
     quantiles = (lines @ pixels(real[:, :, :1, :1]).T).sort().values
     quantiles = quantiles[:, ((torch.arange(ROWS) + 0.5) * len(real) / ROWS).long()]
-    covariance = real.flatten(1).T.cov(correction=0).double()
-    whitening = power(covariance + RIDGE * torch.eye(len(covariance)), -0.5).float()
-    wanted = whitening @ covariance.float() @ whitening
+    covariance = _texture(real.flatten(2).permute(1, 2, 0)).double()
+    whitening = power(covariance + RIDGE * torch.eye(covariance.shape[1]), -0.5).float()
 
     optimizer = torch.optim.Adam(curve.requires_grad_().parameters(), betas=(0.9, 0.99), fused=True)
     for step in range(steps):
@@ -108,9 +107,17 @@ def fit_curve(curve: ToneCurve, start: Swatches, end: Swatches, steps: int, boun
         shadows = lines @ made[:, 0]
         order = torch.from_numpy(shadows.detach().numpy().argsort())  # far faster than torch's
         colour = (shadows.gather(1, order) - quantiles).square().mean()
-        texture = ((whitening @ made.flatten(0, 1)).cov() - wanted).square().sum() / len(wanted)
+        gap = whitening @ (_texture(made) - covariance.float()) @ whitening
+        texture = gap.square().sum(2).mean()
         bend = curve.first[:, 1:].square().sum(1) @ curve.second[:, 1:].norm(dim=0)
         optimizer.zero_grad()
         (colour + TEXTURE * texture + BEND * bend).backward()
         optimizer.step()
     curve.requires_grad_(False).zero_grad()
+
+
+def _texture(groups: Tensor) -> Tensor:
+    """From (C, 9, rows) to their covariance. Many channels are taken one by one, as a batch."""
+    groups = groups.flatten(0, 1)[None] if len(groups) <= FEW_CHANNELS else groups
+    centred = groups - groups.mean(2, keepdim=True)
+    return centred @ centred.mT / groups.shape[2]

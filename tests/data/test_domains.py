@@ -11,7 +11,7 @@ from support import noise_images, save_folder, tiny_fit
 from asbm import InputError
 from asbm.api.assembly import prepare_data
 from asbm.config.schema import validate
-from asbm.data import images
+from asbm.data import cache, images
 from asbm.data.celeba import celeba
 from asbm.data.digits import colour
 from asbm.data.domains import first_of
@@ -135,3 +135,11 @@ def test_digits_get_saturated_hues():
     pixels = colour(np.full((50, 28, 28), 255), np.random.default_rng(0))[:, 0, 0]
     expected = [colorsys.hsv_to_rgb(hue, 1, 255) for hue in np.random.default_rng(0).random(50)]
     np.testing.assert_allclose(pixels, expected, atol=0.51)
+
+
+def test_a_huge_folder_keeps_only_a_window_of_each_image(monkeypatch):
+    monkeypatch.setattr(cache, "MOST_PIXELS", 4 * 10 * 10)
+    monkeypatch.setattr(cache, "LEAST_WINDOW", 4)
+    x = np.arange(4 * 30 * 30).reshape(4, 30, 30)
+    kept = cache.decode_all(images.images_in_array(x, "x"), None).pixels(2)[..., 0]
+    np.testing.assert_array_equal(kept - kept[0, 0], x[0, :10, :10])

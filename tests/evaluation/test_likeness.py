@@ -51,6 +51,9 @@ def test_the_verdict_is_plain():
     text = verdict(2, {"a": 3, "b": 2.05, "c": 1}, 0.5)
     assert text.startswith("Better than a (2 against 3), and about the same as b")
     assert "WORSE than c" in text and "shapes have changed" in text
+    assert verdict(2, {"a": 1.5, "b": 2.5}, chance=1).startswith(
+        "About the same as a (2 against 1.5), and better"
+    )
     assert verdict(30, {"a": 25}, in_db=True).startswith("Better")
 
 

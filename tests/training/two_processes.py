@@ -67,6 +67,8 @@ with processes.joined():
                 os.kill(os.getpid(), signal.SIGKILL) if step == 8 else update(self, step)
             )
     run(*train, "train.checkpoint_seconds=0")
+    restyle = ["--source", FOLDER, "--out", FOLDER / "style", "restyle.features=false"]
+    run("train", *restyle, "--steps", 3, "net.channels=[8]")
     run(
         "translate",
         FOLDER / "run",
