@@ -1,6 +1,8 @@
 """The restyle recipe against exact answers: a Gaussian pair, and objects of opposite polarity."""
 
 import argparse
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ import asbm
 from asbm.evaluation import gaussian_bridge
 from asbm.restyle import critic
 from asbm.restyle.smooth import PIXEL_DEVIATION, Patterns
+from asbm.training.run_folder import RunFolder
 
 SOURCE = np.array([[1, 0.5, 0.2], [0.5, 1, 0.5], [0.2, 0.5, 1]])
 TARGET = np.array([[3, -0.5, 0], [-0.5, 1, 0.3], [0, 0.3, 0.5]])
@@ -24,22 +27,28 @@ def gaussian(method: str, minutes: float, epsilon: float = 1) -> str:
         pixels = rng.multivariate_normal(np.zeros(3), covariance, (count, SIDE, SIDE))
         return (CELL * PIXEL_DEVIATION * pixels).astype(np.float32)
 
-    model = asbm.fit(
-        draw(SOURCE, 4000), draw(TARGET, 4000), method, epsilon, minutes=minutes, scale="none"
-    )
+    with tempfile.TemporaryDirectory() as run:
+        sets = draw(SOURCE, 4000), draw(TARGET, 4000)
+        model = asbm.fit(*sets, method, epsilon, minutes=minutes, scale="none", out=run)
+        last = RunFolder(Path(run)).read_checkpoint() or {}
     x = draw(SOURCE, 10_000)
+    saved = f"saved, step {model.card.steps}: {_errors(x, model.translate(x), epsilon)}"
+    model.sampler.load_state_dict(last["learner"]["average"])  # which validation may have refused
+    final = asbm.Model(model.sampler, model.card, model.device).translate(x)
+    return f"{saved}; last, step {last['position']['step']}: {_errors(x, final, epsilon)}"
+
+
+def _errors(x: np.ndarray, y: np.ndarray, epsilon: float) -> str:
     a, b = (
         Patterns(CELL).coefficients(torch.tensor(v).movedim(3, 1)).movedim(1, 3).reshape(-1, 3)
-        for v in (x, model.translate(x))
+        for v in (x, y)
     )
     slope = np.linalg.lstsq(a.numpy(), b.numpy())[0]  # so that the inputs' own luck cancels
     spread = np.cov((b.numpy() - a.numpy() @ slope).T)
     found = SOURCE @ slope, slope.T @ SOURCE @ slope + spread
     exact = gaussian_bridge(SOURCE, TARGET, epsilon).cross, TARGET
     errors = (np.linalg.norm(f - e) / np.linalg.norm(e) for f, e in zip(found, exact, strict=True))
-    return "{}, step {}: cross-covariance off by {:.1%}, covariance by {:.1%}".format(
-        method, model.card.steps, *errors
-    )
+    return "cross-covariance off by {:.1%}, covariance by {:.1%}".format(*errors)
 
 
 def polarity(method: str, minutes: float) -> str:

@@ -9,6 +9,7 @@ from asbm.config.schema import Config
 from asbm.core.pairs import BOTH
 from asbm.data.domains import Domains, batches_of
 from asbm.data.image_domains import Pixels
+from asbm.restyle.features import TOKENS_ACROSS, tokens_across
 from asbm.restyle.objective import RestyleObjective
 from asbm.restyle.survey import fit_closed_form, fit_curves, measure_critics, swatches_of
 
@@ -23,7 +24,10 @@ def survey(config: Config, domains: Domains, objective: RestyleObjective) -> Non
     log.info("Measuring both sets, and fitting the colour map and the tone curves.")
     train, sampler = config.train, objective.sampler
     effort = min(4, train.minutes / 5 if train.minutes else (train.steps or STEPS) / STEPS)
-    crops, early = max(32, round(CROPS * effort)), min(1, 5 * effort)
+    # A small crop gives few tokens, and too few would make chance look like evidence.
+    more = (TOKENS_ACROSS / tokens_across(min(sampler.space.shape[1:]))) ** 2
+    crops = max(32, round(CROPS * effort * (more if config.restyle.features else 1)))
+    early = min(1, 5 * effort)
     swatches = []
     for samples in domains.train:
         assert isinstance(samples, Pixels)
@@ -32,11 +36,15 @@ def survey(config: Config, domains: Domains, objective: RestyleObjective) -> Non
         chosen = np.random.default_rng(0).permutation(len(samples))[:affordable]
         images = (samples.whole(index, LONGEST_SIDE) for index in chosen)
         swatches.append(swatches_of(images, len(chosen)))
-    fit_closed_form(sampler, swatches, [batches_of(domains.train[d], crops // 4) for d in BOTH])
+    fit_closed_form(
+        sampler,
+        swatches,
+        [batches_of(domains.train[d], max(32, round(CROPS * early))) for d in BOTH],
+    )
     if not (config.start.weights or config.start.pairs):
         fit_curves(sampler, swatches, math.ceil(CURVE_STEPS * early))
     measure_critics(objective, lambda side, *how: batches_of(domains.train[side], *how), crops)
-    if not objective.evidence:
+    if not objective.evidence.any():
         log.info(
             "After the tone curves, the sets differ no more than two halves of one set do. "
             "The network has nothing left to learn, so a longer run would add nothing."

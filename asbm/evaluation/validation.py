@@ -16,7 +16,7 @@ from asbm.data.scaling import ImageScaling
 from asbm.evaluation.distances import energy_distance, sliced_w2
 from asbm.evaluation.likeness import appearance, appearance_distance, patches, structure
 from asbm.evaluation.pictures import grid, scatter
-from asbm.evaluation.verdict import COLOUR_MAP, NOTHING, verdict
+from asbm.evaluation.verdict import COLOUR_MAP, LITTLE_STRUCTURE, NOTHING, verdict
 from asbm.nets.two_way import batch_rows
 
 SHOWN, LAYOUT = 8, 16
@@ -56,9 +56,11 @@ class Validator:
             return Judgement(None, picture, "None, as the sets are too small to spare samples.")
         score, kept = self._score(outputs.__getitem__), None
         if self.scaling.space.is_image:
-            kept = float(np.mean([structure(self.inputs[d], y).mean() for d, y in outputs.items()]))
+            kept = self._structure(outputs.__getitem__)
         chance = float(np.mean([self._chance(d, y) for d, y in outputs.items()]))
         acceptable = score <= self.baselines.get(COLOUR_MAP, np.inf) + chance
+        # Matching the target can reward a network for painting what is not there.
+        acceptable &= kept is None or kept >= LITTLE_STRUCTURE * self._structure(self._matched)
         return Judgement(score, picture, verdict(score, self.baselines, kept, chance), acceptable)
 
     def _chance(self, direction: Direction, made: Tensor) -> float:
@@ -77,13 +79,18 @@ class Validator:
     def _score(self, output: Callable[[Direction], Tensor]) -> float:
         return float(np.mean([self._distance(d, output(d)) for d in self.directions]))
 
-    def _baselines(self) -> dict[str, float]:
-        def matched(d: Direction) -> Tensor:
-            colour_map = self.colours[d].map_to(self.colours[d.opposite])
-            return self._bounded(recolour(self.inputs[d], *colour_map))
+    def _structure(self, output: Callable[[Direction], Tensor]) -> float:
+        return min(float(structure(self.inputs[d], output(d)).mean()) for d in self.directions)
 
+    def _matched(self, direction: Direction) -> Tensor:
+        colour_map = self.colours[direction].map_to(self.colours[direction.opposite])
+        return self._bounded(recolour(self.inputs[direction], *colour_map))
+
+    def _baselines(self) -> dict[str, float]:
         scores = {NOTHING: self._score(self.inputs.__getitem__)}
-        return scores | ({COLOUR_MAP: self._score(matched)} if self.scaling.space.is_image else {})
+        if self.scaling.space.is_image:
+            scores[COLOUR_MAP] = self._score(self._matched)
+        return scores
 
     def _bounded(self, y: Tensor) -> Tensor:
         return y.clamp(-1, 1) if self.scaling.space.bounded else y

@@ -6,11 +6,12 @@ images to tell a change of stain or camera from the differences between one imag
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from asbm.core.colours import Colours, pixels, recolour
+from asbm.core.colours import Colours, recolour
 from asbm.core.gaussians import power
 
 SPACINGS = (1, 1, 2, 4)
@@ -19,6 +20,7 @@ LAGS = (0, 1, 3)
 HIDDEN, REACH, FEW_CHANNELS = 16, 0.2, 4
 RATE, ROWS, LINES = 2e-2, 2048, 64
 RIDGE, TEXTURE, BEND = 3e-3, 0.1, 3e-4
+CHECKED_ROWS, BEYOND_CHANCE = 50_000, 3
 
 
 def bands(x: Tensor) -> list[Tensor]:
@@ -90,30 +92,49 @@ def fit_curve(curve: ToneCurve, start: Swatches, end: Swatches, steps: int, boun
     curve.reach.fill_(REACH * start.colours.covariance.diagonal().mean().sqrt())
     colour_map, balance = start.colours.map_to(end.colours), end.colours.balance()
 
-    real = recolour(end.groups[:, :channels], *balance)
-    lines = F.normalize(torch.randn(max(LINES, 4 * channels), channels))
-    quantiles = (lines @ pixels(real[:, :, :1, :1]).T).sort().values
-    quantiles = quantiles[:, ((torch.arange(ROWS) + 0.5) * len(real) / ROWS).long()]
-    covariance = _texture(real.flatten(2).permute(1, 2, 0)).double()
-    whitening = power(covariance + RIDGE * torch.eye(covariance.shape[1]), -0.5).float()
+    def carried(groups: Tensor) -> Tensor:
+        x, *detail = groups.flatten(2).permute(1, 2, 0)[None].contiguous().split(channels, dim=1)
+        made = recolour(curve(x, detail), *colour_map)
+        return recolour(made.clamp(-1, 1) if bounded else made, *balance)[0]
 
+    real = recolour(end.groups[:, :channels], *balance).flatten(2).permute(1, 2, 0)
+    lines = F.normalize(torch.randn(max(LINES, 4 * channels), channels))
+    # With nothing to learn, the fit would only wander among the many maps that match a Gaussian.
+    rows = min(CHECKED_ROWS, len(start.groups), real.shape[2])
+    first, second = (real[..., half::2] for half in (0, 1))
+    chance = _Distance(first, lines, second.shape[2])(second) * second.shape[2] / rows
+    checked = start.groups[torch.randperm(len(start.groups))[:rows]]
+    if _Distance(real, lines, rows)(carried(checked)) <= BEYOND_CHANCE * chance:
+        return
+
+    distance = _Distance(real, lines, ROWS)
     optimizer = torch.optim.Adam(curve.requires_grad_().parameters(), betas=(0.9, 0.99), fused=True)
     for step in range(steps):
         optimizer.param_groups[0]["lr"] = RATE * min(1, (1 - step / steps) / 0.7)
-        groups = start.groups[torch.randint(len(start.groups), (ROWS,))]
-        x, *detail = groups.flatten(2).permute(1, 2, 0)[None].contiguous().split(channels, dim=1)
-        made = recolour(curve(x, detail), *colour_map)
-        made = recolour(made.clamp(-1, 1) if bounded else made, *balance)[0]
-        shadows = lines @ made[:, 0]
-        order = torch.from_numpy(shadows.detach().numpy().argsort())  # far faster than torch's
-        colour = (shadows.gather(1, order) - quantiles).square().mean()
-        gap = whitening @ (_texture(made) - covariance.float()) @ whitening
-        texture = gap.square().sum(2).mean()
+        made = carried(start.groups[torch.randint(len(start.groups), (ROWS,))])
         bend = curve.first[:, 1:].square().sum(1) @ curve.second[:, 1:].norm(dim=0)
         optimizer.zero_grad()
-        (colour + TEXTURE * texture + BEND * bend).backward()
+        (distance(made) + BEND * bend).backward()
         optimizer.step()
     curve.requires_grad_(False).zero_grad()
+
+
+class _Distance:
+    """From ``real`` neighbourhoods (C, 9, N) to a sample of ``rows`` others."""
+
+    def __init__(self, real: Tensor, lines: Tensor, rows: int) -> None:
+        places = ((np.arange(rows) + 0.5) * real.shape[2] / rows).astype(int)
+        self.lines, self.covariance = lines, _texture(real)
+        self.quantiles = torch.from_numpy(np.sort((lines @ real[:, 0]).numpy())[:, places])
+        ridge = RIDGE * torch.eye(self.covariance.shape[1])
+        self.whitening = power(self.covariance.double() + ridge, -0.5).float()
+
+    def __call__(self, made: Tensor) -> Tensor:
+        shadows = self.lines @ made[:, 0]
+        order = torch.from_numpy(shadows.detach().numpy().argsort())  # far faster than torch's
+        colour = (shadows.gather(1, order) - self.quantiles).square().mean()
+        gap = self.whitening @ (_texture(made) - self.covariance) @ self.whitening
+        return colour + TEXTURE * gap.square().sum(2).mean()
 
 
 def _texture(groups: Tensor) -> Tensor:

@@ -32,6 +32,10 @@ def patches(images: Tensor) -> Tensor:
     return pixels(torch.cat(groups, dim=1))
 
 
+def tokens_across(side: int) -> int:
+    return min(TOKENS_ACROSS, max(3, side // PATCH))
+
+
 class Transformer:
     """Not a module, so that no checkpoint, average or optimiser takes in its weights."""
 
@@ -49,8 +53,7 @@ class Transformer:
             side = images.shape[axis]
             cut, at_end = int(torch.randint(side // PATCH + 1, ())), int(torch.randint(2, ()))
             images = images.narrow(axis, cut * at_end, side - cut)
-        across = min(TOKENS_ACROSS, max(3, min(images.shape[2:]) // PATCH))
-        side = PATCH * (across + int(torch.randint(-1, 2, ())))
+        side = PATCH * (tokens_across(min(images.shape[2:])) + int(torch.randint(-1, 2, ())))
         view = F.interpolate(images, (side, side), mode="bilinear", antialias=True)
         if view.shape[1] != 3:  # grey is repeated, and many channels are averaged in three groups
             view = F.adaptive_avg_pool1d(view.flatten(2).mT, 3).mT.unflatten(2, (side, side))

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from asbm.core.bridge import per_row
 from asbm.core.method import Moment, Objective
-from asbm.core.pairs import Direction, Directions, Pairs, opposites
+from asbm.core.pairs import Direction, Directions, Pairs, labels, opposites
 from asbm.core.randomness import FreshNoise
 from asbm.restyle.critic import MomentCritic
 from asbm.restyle.features import BLOCKS, NEIGHBOURS, WIDTH, Transformer, patches
@@ -31,7 +31,7 @@ class RestyleObjective(Objective):
     sampler: Restyler
     makes_pairs = True
     evidence: Tensor
-    """The share of the critics' first gap that is beyond chance. Chance is not worth learning."""
+    """For each direction, the share of the critics' first gap that is beyond chance."""
 
     def __init__(self, sampler: Restyler, settings: RestyleSettings) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class RestyleObjective(Objective):
         self.transformer: Transformer | None = None
         sizes = [NEIGHBOURS * sampler.space.shape[0]] + [WIDTH] * len(BLOCKS) * settings.features
         self.critics = nn.ModuleList(nn.ModuleList(map(MomentCritic, sizes)) for _ in range(2))
-        self.register_buffer("evidence", torch.ones(()))
+        self.register_buffer("evidence", torch.ones(2))
 
     def critics_of(self, direction: Direction) -> list[MomentCritic]:
         return [x for x in self.critics[direction].children() if isinstance(x, MomentCritic)]
@@ -80,13 +80,17 @@ class RestyleObjective(Objective):
         for level, rows in enumerate(self.features(ends)):
             for direction, own in zip(directions, rows.chunk(len(directions)), strict=True):
                 weight = 1 if level else PIXELS if self.transformer else len(BLOCKS)
-                total = total + weight * self.critics_of(direction)[level](own, share)
-        return self.evidence * total / len(directions)
+                total = total + weight * self.evidence[direction] * self.critics_of(direction)[
+                    level
+                ](own, share)
+        return total / len(directions)
 
     def _projection(self, made: Tensor, pairs: Pairs, time: float) -> Tensor:
         chain, back = self.sampler, opposites(pairs.directions)
         real, t = pairs.start.contiguous(), made.new_full(made.shape[:1], time)
         noise = SmoothNoise(NOISE, chain.patterns).like(made)
         x = chain.bridge.sample(chain.toned(made, back), real, per_row(t, made), noise)
-        error = F.mse_loss(chain.predict_end(x, t, back)[0], real)
+        errors = (chain.predict_end(x, t, back)[0] - real).square().mean((1, 2, 3))
+        # A direction that is already right must not be taught the other's errors.
+        error = (errors * (2 * self.evidence[labels(back, x)]).clamp(max=1)).mean()
         return error / (chain.reach * max(1 - time, 1 / MOST_STEPS)) ** 2

@@ -27,7 +27,7 @@ TIME_RESOLUTION = 4
 class Restyler(Sampler):
     """The network adds to the closed form a gain and an offset that vary smoothly in space.
 
-    It never draws a pixel, so edges stay where they were, at any resolution.
+    Fine detail can only be scaled, so it stays sharp and in place at any resolution.
     """
 
     continuous = False

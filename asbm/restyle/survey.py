@@ -68,7 +68,6 @@ def measure_critics(objective: RestyleObjective, crops: Crops, count: int) -> No
         return totals
 
     device, halves = sampler.reach.device, (slice(0, None, 2), slice(1, None, 2))
-    objective.evidence.zero_()
     for d in BOTH:
         real = [
             mean_moments(x.to(device).contiguous() for x in crops(d.opposite, count // 2, half))
@@ -82,4 +81,4 @@ def measure_critics(objective: RestyleObjective, crops: Crops, count: int) -> No
             critic.measure(*(torch.stack([half[level] for half in x]) for x in (real, made)))
             for level, critic in enumerate(objective.critics_of(d))
         ]
-        objective.evidence.clamp_(min=max(evidence))
+        objective.evidence[d] = max(evidence)

@@ -38,7 +38,7 @@ class Trainer:
     """Runs the stages in order. Every random number follows from the seed, rank and step.
 
     ``header`` goes into each checkpoint. ``publish`` writes a sampler, with its verdict, as a
-    model file. Given a ``start``, the run's model file only ever holds that, or weights that
+    model file. Given a ``start``, the run's model files only ever hold that, or weights that
     ``validate`` has found acceptable.
     """
 
@@ -180,7 +180,8 @@ class Trainer:
             self.publish(self.start(), Position(), self.folder.model, ONLY_THE_START)
         if score is None:
             return {}
-        if position.best_score is None or score < position.best_score:
+        is_best = position.best_score is None or score < position.best_score
+        if is_best and (judgement.acceptable or not self.start):
             position.best_score = score
             self.publish(average, position, self.folder.best, judgement.verdict)
         return {"validation": score}

@@ -79,9 +79,15 @@ def rows(scratch: Path) -> Results:
 
 def tiling(scratch: Path) -> Results:
     folder = _folder(scratch, 1, (2000, 2000))
-    asbm.fit(folder, folder, steps=2).save(model := scratch / "tiles.safetensors")
-    yield "restyle 2,000 x 2,000, command", command("translate", model, folder, f"{folder}-command")
-    yield "restyle 2,000 x 2,000, API", isolated(_write_images, model, folder)
+    recipes = {
+        "reshape": {"data": {"crop": 128}},
+        "restyle": {"restyle": {"features": False}},
+    }
+    for recipe, settings in recipes.items():
+        model, name = scratch / f"{recipe}.safetensors", f"{recipe} 2,000 x 2,000"
+        asbm.fit(folder, folder, config=recipe, steps=2, **settings).save(model)
+        yield f"{name}, command", command("translate", model, folder, f"{folder}-{recipe}")
+        yield f"{name}, API", isolated(_write_images, model, folder)
 
 
 def evaluation(scratch: Path) -> Results:

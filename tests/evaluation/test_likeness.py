@@ -45,6 +45,9 @@ def test_validation_sees_blur_and_lost_structure():
     same = score(lambda x: x)
     assert score(lambda x: torch.tensor(ndimage.gaussian_filter(x, (0, 0, 1, 1)))) > 3 * same
     assert score(lambda x: x.flip(2)) > 10 * same
+    validator.baselines = dict.fromkeys(validator.baselines, 1e9)
+    assert validator(lambda x, *rest: x).acceptable
+    assert not validator(lambda x, *rest: (x + x.flip(2)) / 2**0.5).acceptable
 
 
 def test_the_verdict_is_plain():

@@ -16,8 +16,9 @@ from asbm.evaluation import gaussian_bridge
 from asbm.nets.local import enlarge, halve
 from asbm.restyle.closed_form import ColourBridge
 from asbm.restyle.critic import MomentCritic, moments
-from asbm.restyle.curve import bands
+from asbm.restyle.curve import ToneCurve, bands, fit_curve
 from asbm.restyle.smooth import Patterns, SmoothNoise
+from asbm.restyle.survey import swatches_of
 
 
 def covariance(seed, size=3):
@@ -128,3 +129,11 @@ def test_no_band_has_a_level_or_a_shift():
     for band in bands(dot):
         assert abs(float(band.sum())) < 1e-6 < float(band.abs().max())
         torch.testing.assert_close(band, band.flip(2, 3))
+
+
+def test_the_curve_is_the_identity_where_the_affine_map_is_right():
+    torch.manual_seed(0)
+    images = [(1 + seed) * normal(400, 3, 48, 48, seed=seed) for seed in (0, 1)]
+    curve = ToneCurve(3).requires_grad_(False)
+    fit_curve(curve, *(swatches_of(x.split(1), 400) for x in images), 50, False)
+    assert torch.equal(curve(images[0][:4]), images[0][:4])

@@ -154,6 +154,7 @@ def test_weights_that_score_worse_than_the_start_are_never_the_model(tmp_path, m
     for _ in range(2):  # the second time, only the ruined checkpoint is left
         model = fit(source, target, steps=3, out=tmp_path)
         assert model.card.steps == 0 and psnr(model.translate(x), tint(x)) > psnr(x, tint(x)) + 6
+        assert asbm.load(tmp_path / "best.safetensors").card.steps == 0
         (tmp_path / "model.safetensors").unlink()
     assert "did not improve" in model.card.verdict
 
