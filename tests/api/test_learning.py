@@ -53,7 +53,7 @@ def test_the_defaults_learn_a_small_table_in_one_projection():
 
 
 def test_bridge_matching_alone_keeps_the_marginal_and_misses_the_plan():
-    covariance, _, variance = moments(fit("dsbm", {"first_steps": 300, "rounds": 0}))
+    covariance, _, variance = moments(fit("dsbm", {"first_steps": 800, "rounds": 0}))
     assert covariance < 0.75 * EXACT
     assert variance == pytest.approx(4, rel=0.12)
 
