@@ -79,7 +79,7 @@ def fit(
     ):
         request = merge(request, layer)
     with talking(verbose):
-        asked, keep = validate(request).train, bool(out)
+        asked = validate(request).train
         folder = Path(out).expanduser() if out else Path(tempfile.mkdtemp(prefix="asbm-"))
         try:
             train(request, folder, given, monitored=bool(out))
@@ -89,11 +89,11 @@ def fit(
                 raise
             log.warning("Stopped early. This is the model so far.")
         except BaseException:
-            if not keep:
+            if not out:
                 shutil.rmtree(folder)
             raise
         model = load(folder, asked.device, asked.precision)
-    if not keep:
+    if not out:
         shutil.rmtree(folder)
         model.origin = None
     return model
