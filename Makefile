@@ -39,5 +39,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: setup.cfg | $(BIN)/python
-	$(BIN)/pip install -e ".[demo,dev,excel,export,h5ad,heic,volumes]"
+	$(BIN)/pip install -e ".[demo,dev,excel,export,h5ad,heic,latent,volumes]"
 	touch $@

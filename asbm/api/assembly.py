@@ -158,7 +158,7 @@ def _publisher(
             seconds=position.seconds,
             verdict=verdict,
             own=tuple(own.names),
-            latent=inputs.space.shape if "codec" in own.names else None,
+            latent=inputs.space.shape if own.codec is not None else None,
         )
         if calibrated != (weights := [sampler, position.step, position.recoveries]):
             domains.codec.calibrate(

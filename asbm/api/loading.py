@@ -1,6 +1,7 @@
 """``asbm.load``."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from asbm.api.own import own_parts, wrapped
 from asbm.bridges.latent import Autoencoder
 from asbm.bridges.method import Space
+from asbm.nets.autoencoder import ImageAutoencoder
 from asbm.nets.two_way import Net
 from asbm.runs.families import build_sampler
 from asbm.runs.model import Model
@@ -43,7 +45,9 @@ def load(
     space = Space(card.latent, labels=scaling.space.labels) if card.latent else scaling.space
     # Nothing is allocated on the header's word alone. Other networks may hold more than weights.
     with torch.random.fork_rng([]), nullcontext() if net else torch.device("meta"):
-        sampler = wrapped(build_sampler(validate(card.config), space, net), own)
+        if (config := validate(card.config)).data.autoencoder:
+            own = replace(own, codec=ImageAutoencoder(scaling.space.shape[1:]))
+        sampler = wrapped(build_sampler(config, space, net), own)
     try:
         sampler.load_state_dict(weights, assign=net is None)
     except RuntimeError:

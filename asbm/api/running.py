@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from asbm.api.assembly import build_trainer, open_splits, prepare_data, supervised
+from asbm.api.latents import encoded_once, with_autoencoder
 from asbm.api.own import Inputs, inputs_of, preview
 from asbm.api.starting import inherited, inherited_codec
 from asbm.data.codec import Codec
@@ -103,9 +104,13 @@ def plan(
         request, lines = choose_recipe(request, kind, splits, own)
         refuse_unused_keys(validate(request), typed or {})
     domains = prepare_data(validate(request), device, splits, kept)
+    if asked.data.autoencoder:
+        own = with_autoencoder(own, domains.codec.space, asked.train)
     inputs = inputs_of(
         domains, device, own, {side: (x, splits[side]) for side, x in previews.items()}
     )
+    if asked.data.autoencoder and not previews:
+        inputs = encoded_once(inputs, validate(request).data.flip, device)
     if settled:
         return asked, inputs, lines
     request = merge(request, {} if asked.data.image_size else domains.codec.keys)

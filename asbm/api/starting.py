@@ -13,7 +13,7 @@ from asbm.runs.model_file import read_model
 from asbm.runs.schema import Config, Tree, validate
 from asbm.system.errors import InputError
 
-READING = ("scale", "invert", "axes", "include", "layer", "labels", "components")
+READING = ("scale", "invert", "axes", "include", "layer", "labels", "components", "autoencoder")
 
 
 def inherited(asked: Config) -> Tree:

@@ -41,6 +41,7 @@ class DataSettings(Section):
     flip: bool = False
     axes: Axes | None = None
     invert: Literal["none", "source", "target"] = "none"
+    autoencoder: bool = False
     # Tables
     columns: tuple[str, ...] | None = Field(default=None, min_length=1)
     include: tuple[str, ...] = ()
@@ -66,6 +67,8 @@ class DataSettings(Section):
     def _fits_together(self) -> Self:
         if self.crop and self.image_size:
             raise ValueError("set image_size to resize or crop to cut tiles, not both")
+        if self.crop and self.autoencoder:
+            raise ValueError("data.autoencoder takes whole images: set image_size, not crop")
         if self.groups and not self.by:
             raise ValueError("groups need --by, the column that holds them")
         if self.groups and self.groups[0] == self.groups[1]:

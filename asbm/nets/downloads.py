@@ -12,10 +12,15 @@ def announce(what: str, megabytes: int) -> None:
     )
 
 
-def timm_weights(name: str, megabytes: int) -> Path:
+def hub_file(repository: str, name: str, megabytes: int = 0) -> Path:
     import huggingface_hub
 
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(f"timm/{name}", FILE), str):
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, name), str):
         return Path(cached)
-    announce(f"huggingface.co/timm/{name}", megabytes)
-    return Path(huggingface_hub.hf_hub_download(f"timm/{name}", FILE))
+    if megabytes:
+        announce(f"huggingface.co/{repository}", megabytes)
+    return Path(huggingface_hub.hf_hub_download(repository, name))
+
+
+def timm_weights(name: str, megabytes: int) -> Path:
+    return hub_file(f"timm/{name}", FILE, megabytes)

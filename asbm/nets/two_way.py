@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from asbm.bridges.pairs import Direction, Directions, row_directions
+from asbm.nets.autoencoder import ImageAutoencoder
 from asbm.system.errors import InputError
 
 CPU_BATCH_VALUES = 4 * 3 * 128 * 128
@@ -82,5 +83,7 @@ def place(
     for part in module.to(device).modules():
         if hasattr(part, "channels_last"):  # any other network may call view()
             part.to(memory_format=torch.channels_last)
+        if isinstance(part, ImageAutoencoder):
+            part.dtype = dtype
         if isinstance(part, TwoWay):
             part.dtype, part.max_rows = dtype, batch_rows(shape, device)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from asbm.bridges.pairs import Direction
+from asbm.nets.autoencoder import ImageAutoencoder
 from asbm.nets.two_way import TwoWay
 from asbm.runs.model import Model
 from asbm.system.errors import InputError
@@ -55,6 +56,8 @@ class Program(nn.Module):
         for part in self.sampler.modules():
             if isinstance(part, TwoWay):
                 part.dtype, part.max_rows = torch.float32, None
+            if isinstance(part, ImageAutoencoder):
+                part.dtype = torch.float32
         counter, self.noise_size = GivenNoise(None), 0
         x, _, *labels = self.example(2)
         self._translate(x, counter, *labels)

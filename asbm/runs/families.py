@@ -9,6 +9,7 @@ from asbm.adversarial.critics import usual_critic
 from asbm.bridges.latent import Autoencoder
 from asbm.bridges.method import Objective, Sampler, Space
 from asbm.nets import MLP, GatedMLP, UNet
+from asbm.nets.autoencoder import ImageAutoencoder
 from asbm.nets.two_way import Net
 from asbm.restyle.objective import RestyleObjective
 from asbm.restyle.sampler import Restyler
@@ -29,7 +30,8 @@ class Own:
 
     @property
     def names(self) -> list[str]:
-        return [name for name, part in vars(self).items() if part is not None]
+        ours = (type(None), ImageAutoencoder)
+        return [name for name, part in vars(self).items() if not isinstance(part, ours)]
 
 
 NONE = Own()

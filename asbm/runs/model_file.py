@@ -36,7 +36,7 @@ class Card(Section):
     verdict: str | None = None
     own: tuple[str, ...] = ()
     latent: tuple[int, ...] | None = None
-    """The shape that the user's own codec encodes a sample to."""
+    """The shape that the autoencoder, or the user's own codec, encodes a sample to."""
 
 
 def write_model(path: Path, sampler: Sampler, codec: Codec, card: Card) -> None:

@@ -20,7 +20,14 @@ ALGORITHMS = {
 _OWN_KEYS = {
     "restyle": ("restyle.",),
     "reshape": (
-        *("asbm.", "dsbm.", "schedule.", "start.denoisers", "train.critic_rate"),
+        *(
+            "asbm.",
+            "dsbm.",
+            "schedule.",
+            "start.denoisers",
+            "train.critic_rate",
+            "data.autoencoder",
+        ),
         *("net.attention", "net.middle_blocks", "net.dropout", "net.checkpoint_activations"),
     ),
 }
@@ -39,6 +46,8 @@ def choose_recipe(
     chosen = kind.suggest(splits, asked.data, _wanted(asked, own), asked.preset == "auto")
     keys = {"data.flip": chosen.recipe == "restyle" and asked.preset == "auto"}
     request = merge(merge(keys, request), chosen.keys | {"recipe": chosen.recipe})
+    if asked.data.autoencoder and chosen.recipe == "restyle":
+        raise InputError("data.autoencoder is for the reshape recipe.")
     if own.names and (chosen.recipe == "restyle" or (own.codec and asked.data.crop)):
         raise InputError("Your own net or codec cannot restyle, and a codec cannot train on crops.")
     return request, [f"Recipe: {chosen.recipe}, {chosen.reason}.", *chosen.notes]
