@@ -1,3 +1,4 @@
+import functools
 import os
 
 import hypothesis
@@ -13,7 +14,7 @@ from torch import nn
 
 from asbm.cli import main
 from asbm.images import networks
-from asbm.restyle import features
+from asbm.nets import transformer
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -30,12 +31,17 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def seeded_features(tmp_path_factory):
-    """The restyle critic's network gets seeded weights, so that nothing is downloaded."""
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        weights = timm.create_model(features.ARCHITECTURE).state_dict()
-    safetensors.torch.save_file(weights, path := tmp_path_factory.mktemp("vit") / features.FILE)
-    features._download = lambda: path
+    """The critics' networks get seeded weights, so that nothing is downloaded."""
+
+    @functools.cache
+    def seeded(which):
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            weights = timm.create_model(which.name).state_dict()
+        safetensors.torch.save_file(weights, path := tmp_path_factory.mktemp("vit") / "weights")
+        return path
+
+    transformer._download = seeded
 
 
 @pytest.fixture

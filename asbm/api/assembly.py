@@ -19,8 +19,11 @@ from asbm.data.kind import Preparation, Split
 from asbm.data.settings import LOCATIONS
 from asbm.data.splits import find_splits
 from asbm.data.validation import Validate
+from asbm.nets.transformer import Transformer
 from asbm.nets.two_way import TwoWay, place
-from asbm.restyle.features import Transformer
+from asbm.reshape.critic import DINO
+from asbm.reshape.objective import ReshapeObjective
+from asbm.restyle.features import TINY
 from asbm.restyle.objective import RestyleObjective
 from asbm.runs.families import build_objective, build_sampler, terms_of
 from asbm.runs.folder import RunFolder
@@ -70,9 +73,13 @@ def build_trainer(config: Config, inputs: Inputs, fresh: bool = True) -> Trainer
     if fresh:
         take_weights(config, inputs, objective.sampler)
     teacher, seconds = None, 0.0
-    if isinstance(objective, RestyleObjective):
+    if config.from_starts:
         schedule = schedule.model_copy(update={"first_steps": 0})
+    if isinstance(objective, RestyleObjective):
         seconds = _survey(config, inputs.domains, objective, device, fresh)
+    elif isinstance(objective, ReshapeObjective):
+        dtype = training_dtype(inputs.space.shape, settings)
+        objective.transformer = Transformer(DINO, config.reshape.weights, device, dtype)
     else:
         teacher = load_teacher(config, inputs, device)
     trainer = Trainer(
@@ -122,7 +129,7 @@ def _survey(
     tune(device)
     place(objective, shape, device, dtype)
     if config.restyle.features:
-        objective.transformer = Transformer(config.restyle.weights, device, dtype)
+        objective.transformer = Transformer(TINY, config.restyle.weights, device, dtype)
     began = time.monotonic()
     if fresh:
         survey(domains, objective, config.train, bool(config.start.weights or config.start.pairs))
@@ -146,7 +153,7 @@ def _publisher(
         config.tree(),
         {"data": dict.fromkeys(LOCATIONS), "start": dict.fromkeys(StartSettings.model_fields)},
     )
-    shareable["restyle"]["weights"] = None
+    shareable["restyle"]["weights"] = shareable["reshape"]["weights"] = None
     calibrated: list[Any] = []
 
     def publish(sampler: Sampler, position: Position, path: Path, verdict: str | None) -> None:

@@ -14,19 +14,21 @@ from asbm.runs.reading import merge, read_config
 from asbm.runs.schema import Tree, validate
 from asbm.system.errors import InputError
 
+_ON_PAIRS = {"recipe": "reshape", "reshape": {"features": False}}
 ALGORITHMS: dict[str, Tree] = {
-    "asbm": {"method": "asbm", "recipe": "reshape", "schedule": {"kind": "iterative"}},
-    "online-asbm": {"method": "asbm", "recipe": "reshape"},
-    "dsbm": {"method": "dsbm", "recipe": "reshape", "schedule": {"kind": "iterative"}},
-    "alpha-dsbm": {"method": "dsbm", "recipe": "reshape"},
+    "asbm": {"method": "asbm", **_ON_PAIRS, "schedule": {"kind": "iterative"}},
+    "online-asbm": {"method": "asbm", **_ON_PAIRS},
+    "dsbm": {"method": "dsbm", **_ON_PAIRS, "schedule": {"kind": "iterative"}},
+    "alpha-dsbm": {"method": "dsbm", **_ON_PAIRS},
 }
 
 
 def compare(configs: list[str], common: Tree, out: Path, scoring: dict[str, Any]) -> None:
     """``configs`` take the place of the four algorithms. ``common`` is laid over each."""
-    restyle = common.get("recipe") == "restyle"  # which has no iterative schedule
+    # A loss that needs no pairs has no iterative schedule.
+    online = common.get("recipe") == "restyle" or common.get("reshape", {}).get("features")
     entrants = {Path(name).stem: read_config(name) for name in configs} or {
-        name: tree for name, tree in ALGORITHMS.items() if not (restyle and "schedule" in tree)
+        name: tree for name, tree in ALGORITHMS.items() if not (online and "schedule" in tree)
     }
     requests = {name: merge(tree, common) for name, tree in entrants.items()}
     for request in requests.values():

@@ -119,6 +119,8 @@ def plan(
         lines.append(f"Keys that are not set come from recipes/{recipe_name(config)}.yaml.")
     if config.recipe == "restyle" and "epsilon" not in request:
         lines.append(f"Epsilon is {config.epsilon:g}, from the data. At 1 to 10, samples vary.")
+    if config.reshape.features and "epsilon" not in request:
+        lines.append(f"Epsilon is {config.epsilon:g}, from the data. With more, samples vary more.")
     if config.train.minutes and (limit := config.train.step_limit):
         lines.append(
             f"Training ends by step {limit} (train.step_limit): longer, and a small set is copied."

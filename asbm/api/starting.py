@@ -30,9 +30,11 @@ def inherited(asked: Config) -> Tree:
     tree |= {f"data.{key}": old["data"][key] for key in READING}
     if not (asked.data.crop or asked.data.image_size):
         tree |= codec.keys
+    tree["reshape.features"] = config.reshape.features
     if config.recipe == "restyle":
-        tree |= {"net": old["net"], "restyle.cell": config.restyle.cell}
-        tree |= {"restyle.features": config.restyle.features}
+        tree |= {"restyle.cell": config.restyle.cell, "restyle.features": config.restyle.features}
+    if config.from_starts:
+        tree["net"] = old["net"]
         return tree | ({"method": config.method, "nfe": config.nfe} if parent else {})
     if parent:
         tree |= {key: old[key] for key in ("method", "nfe", "net")}
@@ -50,8 +52,8 @@ def inherited_codec(asked: Config) -> Codec | None:
 
 def take_weights(config: Config, inputs: Inputs, sampler: Sampler) -> None:
     """Fill a new run's sampler from ``start.weights`` or ``start.denoisers``, if either is set."""
-    # Both families restyle with one network, so an earlier model's weights give its very pairs.
-    parent = config.start.weights or (config.recipe == "restyle" and config.start.pairs)
+    # There both families have one network, so an earlier model's weights give its very pairs.
+    parent = config.start.weights or (config.from_starts and config.start.pairs)
     codec = inputs.domains.codec
     try:
         if parent:

@@ -60,6 +60,8 @@ class Suggestion:
     reason: str
     keys: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    photographs: bool = False
+    """Whether a network that was pretrained on photographs would make sense of the data."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Kind(Protocol):
     def prepare(self, splits: tuple[Split, Split], how: Preparation) -> Domains: ...
 
     def sizes(
-        self, space: Space, restyle: bool, device: torch.device, domains: Domains | None
+        self, space: Space, variant: str, device: torch.device, domains: Domains | None
     ) -> dict[str, Any]:
         """The config keys that depend on the data's size and the device."""
 

@@ -16,6 +16,7 @@ from asbm.training.samples import batches_of
 
 SMALL_SIDE, LAYOUT_GAP, CROP = 64, 0.03, 256
 WIDEST, HELD_VALUES, MOST_CELL = 64, 1 << 26, 128
+PHOTOGRAPH_SIDE, REFERENCE_SHARE = 32, 0.04
 SMALL_SET, STEPS_PER_IMAGE = 1000, 2
 NOISE_SHARE = 0.02
 """Restyle's default noise, beside the deviation of the images' own smooth patterns."""
@@ -50,7 +51,10 @@ def suggest(
     if recipe == "restyle" and not (settings.crop or settings.image_size):
         shorter = np.concatenate([look.sizes.min(1) for look in looks])
         keys["data.crop"] = min(CROP, int(np.median(shorter)))
-    return Suggestion(recipe, f"{chosen.reason}. {_DOES[recipe][:-1]}", keys, notes)
+    side = settings.crop or settings.image_size or min(np.median(x.sizes.min(1)) for x in looks)
+    photographs = np.min(side) >= PHOTOGRAPH_SIDE and not any(look.is_drawn for look in looks)
+    reason = f"{chosen.reason}. {_DOES[recipe][:-1]}"
+    return Suggestion(recipe, reason, keys, notes, bool(photographs))
 
 
 def _by_looks(looks: list[Look], inverted: bool) -> Suggestion:
@@ -100,3 +104,25 @@ def reshape_sizes(space: Space, large: bool, domains: Domains | None) -> dict[st
         # Any longer, and the network starts to return its training images.
         sized["train.step_limit"] = STEPS_PER_IMAGE * domains.fewest
     return sized
+
+
+def feature_sizes(space: Space, large: bool, domains: Domains | None) -> dict[str, Any]:
+    side = max(space.shape[1:])
+    patch = 2 if side <= (128 if large else 64) else 4
+    widths = (64, 128, 192, 256, 256) if large else (24, 48, 96, 128, 128)
+    sized: dict[str, Any] = {
+        "net.channels": list(widths[: max(1, round(math.log2(side / patch)) - 1)]),
+        "net.patch": patch,
+        "net.blocks": 1,
+        "net.middle_blocks": int(large),
+        "net.embedding": 64,
+        "reshape.view": 128 if large else 64 if side <= 64 else 96,
+        "train.batch_size": 32 if large else 12,
+    }
+    if domains:
+        colours = Colours.of(x for samples in domains.train for x in batches_of(samples, 64))
+        sized["epsilon"] = float(f"{REFERENCE_SHARE * colours.covariance.diagonal().mean():.1g}")
+    return sized
+
+
+SIZES = {"restyle": restyle_sizes, "reshape": reshape_sizes, "reshape_features": feature_sizes}

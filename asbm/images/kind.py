@@ -73,10 +73,9 @@ class ImageKind:
         return image_domains(splits, data, how.paired, longest, kept)
 
     def sizes(
-        self, space: Space, restyle: bool, device: torch.device, domains: Domains | None
+        self, space: Space, variant: str, device: torch.device, domains: Domains | None
     ) -> dict[str, Any]:
-        size = choosing.restyle_sizes if restyle else choosing.reshape_sizes
-        return size(space, device.type == "cuda", domains)
+        return choosing.SIZES[variant](space, device.type == "cuda", domains)
 
     def validator(
         self,

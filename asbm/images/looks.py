@@ -13,16 +13,23 @@ from asbm.system.errors import InputError
 
 FEW, MANY, SMALL_PIXELS = 24, 256, 128 * 128
 LOOKED_AT, THUMBNAIL = 512, 8
-SKEWED = 0.5
+SKEWED, FLAT = 0.5, 0.4
 
 
 @dataclass(frozen=True)
 class Look:
-    """For each of some images: its (height, width), its brightness's skewness, and its layout."""
+    """For each of some images: its (height, width), its brightness's skewness, its layout, and the
+    share of it that has one and the same brightness."""
 
     sizes: np.ndarray
     skews: np.ndarray
     layouts: Tensor
+    flatness: np.ndarray
+
+    @property
+    def is_drawn(self) -> bool:
+        """Like digits and sketches, which stand on a blank ground."""
+        return bool(np.median(self.flatness) > FLAT)
 
     @property
     def polarity(self) -> int:
@@ -63,8 +70,9 @@ def _look(images: Images, count: int) -> Look | None:
             grey = grey.clip(*np.quantile(grey, (0.001, 0.999)))  # a hot pixel is not an object
             grey = (grey - grey.mean()) / (grey.std() or 1)
             layout = layouts(torch.from_numpy(grey)[None, None], THUMBNAIL)
-            found.append((pixels.shape[:2], (grey**3).mean(), layout))
+            flatness = np.unique(grey, return_counts=True)[1].max() / grey.size
+            found.append((pixels.shape[:2], (grey**3).mean(), layout, flatness))
     if not found:
         return None
-    sizes, skews, thumbnails = zip(*found, strict=True)
-    return Look(np.array(sizes), np.array(skews), torch.cat(thumbnails))
+    sizes, skews, thumbnails, flat = zip(*found, strict=True)
+    return Look(np.array(sizes), np.array(skews), torch.cat(thumbnails), np.array(flat))

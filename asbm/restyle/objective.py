@@ -7,8 +7,9 @@ from torch.nn import functional as F
 from asbm.bridges.brownian import per_row
 from asbm.bridges.method import Moment, Objective
 from asbm.bridges.pairs import Direction, Directions, Pairs, opposites, row_directions
+from asbm.nets.transformer import BLOCKS, Transformer
 from asbm.restyle.critic import MomentCritic
-from asbm.restyle.features import BLOCKS, NEIGHBOURS, WIDTH, Transformer, patches
+from asbm.restyle.features import NEIGHBOURS, TINY, patches, tokens
 from asbm.restyle.sampler import Restyler
 from asbm.restyle.settings import RestyleSettings
 from asbm.system.randomness import FreshNoise
@@ -36,7 +37,9 @@ class RestyleObjective(Objective):
         super().__init__()
         self.sampler, self.settings = sampler, settings
         self.transformer: Transformer | None = None
-        sizes = [NEIGHBOURS * sampler.space.shape[0]] + [WIDTH] * len(BLOCKS) * settings.features
+        sizes = [NEIGHBOURS * sampler.space.shape[0]] + [TINY.width] * len(
+            BLOCKS
+        ) * settings.features
         self.critics = nn.ModuleList(nn.ModuleList(map(MomentCritic, sizes)) for _ in range(2))
         self.register_buffer("evidence", torch.ones(2))
 
@@ -45,7 +48,7 @@ class RestyleObjective(Objective):
 
     def features(self, images: Tensor) -> list[Tensor]:
         """Rows for each critic."""
-        return [patches(images), *(self.transformer(images) if self.transformer else ())]
+        return [patches(images), *(tokens(self.transformer, images) if self.transformer else ())]
 
     def forward(self, pairs: Pairs, moment: Moment) -> tuple[Tensor, dict[str, Tensor]]:
         chain, directions, times = self.sampler, pairs.directions, self._times(moment)

@@ -8,6 +8,7 @@ FREE_KEYS = (
     *PATHS,  # data may move: a run checks its content instead
     *(f"eval.{name}" for name in EvalSettings.model_fields),
     "net.checkpoint_activations",
+    "reshape.weights",
     "restyle.weights",
     "train.accumulate",
     "train.checkpoint_seconds",

@@ -11,11 +11,14 @@ from asbm.bridges.method import Objective, Sampler, Space
 from asbm.nets import MLP, GatedMLP, UNet
 from asbm.nets.autoencoder import ImageAutoencoder
 from asbm.nets.two_way import Net
+from asbm.reshape.objective import ReshapeObjective
+from asbm.reshape.sampler import Reshaper
 from asbm.restyle.objective import RestyleObjective
 from asbm.restyle.sampler import Restyler
 from asbm.runs.schema import Config
 from asbm.system.errors import InputError
 from dsbm import Diffusion, DriftMatching
+from dsbm.reshape import ReshapeDiffusion
 from dsbm.restyle import RestyleDiffusion
 
 DRIFT_RESOLUTION = 32
@@ -41,6 +44,9 @@ def build_sampler(config: Config, space: Space, net: Net | None = None) -> Sampl
     is_asbm, common = config.method == "asbm", (space, config.epsilon, config.nfe)
     if config.recipe == "restyle":
         return (Restyler if is_asbm else RestyleDiffusion)(config.restyle, config.net, *common)
+    if config.variant == "reshape_features":
+        unet = partial(UNet, settings=config.net, outputs=2)
+        return (Reshaper if is_asbm else ReshapeDiffusion)(unet, *common, config.net.shared)
     if net is None:
         ours: dict[int, Any] = {1: GatedMLP if config.net.gated else MLP, 3: UNet}
         if len(space.shape) not in ours:
@@ -60,6 +66,8 @@ def build_sampler(config: Config, space: Space, net: Net | None = None) -> Sampl
 def build_objective(config: Config, sampler: Any) -> Objective:
     if config.recipe == "restyle":
         return RestyleObjective(sampler, config.restyle)
+    if config.variant == "reshape_features":
+        return ReshapeObjective(sampler, config.reshape)
     if config.method == "dsbm":
         return DriftMatching(sampler)
     critic = partial(usual_critic, settings=config.asbm, resolution=config.nfe, net=config.net)
@@ -70,6 +78,8 @@ def terms_of(config: Config) -> str:
     """What a run optimises, so that our recipes are never taken for the papers'."""
     if config.recipe == "restyle":
         return "ours, and not the paper's: a critic of feature moments, regression and restraint"
+    if config.variant == "reshape_features":
+        return "ours, and not the paper's: a learned critic on frozen features, and restraint"
     asbm, dsbm, schedule = config.asbm, config.dsbm, config.schedule
     own = (
         {

@@ -17,20 +17,18 @@ ALGORITHMS = {
     ("dsbm", "online"): "alpha_dsbm",
     ("dsbm", "iterative"): "dsbm",
 }
+_PAIR_KEYS = ("asbm.", "dsbm.", "schedule.", "start.denoisers", "data.autoencoder")
 _OWN_KEYS = {
     "restyle": ("restyle.",),
     "reshape": (
-        *(
-            "asbm.",
-            "dsbm.",
-            "schedule.",
-            "start.denoisers",
-            "train.critic_rate",
-            "data.autoencoder",
-        ),
+        *(*_PAIR_KEYS, "reshape.", "train.critic_rate"),
         *("net.attention", "net.middle_blocks", "net.dropout", "net.checkpoint_activations"),
     ),
 }
+_ON_FEATURES = (
+    "These look like photographs, so the bridge starts near the identity and its critic sees the "
+    "features of a pretrained network (reshape.features=false trains on pixels alone)."
+)
 _PLANS = ("ot", "entropic")
 _FAR_PAIRS = {"schedule.rehearsal": 0, "net.closed_form": False}
 """Pairs that are not a transport plan would pull a model away from the bridge."""
@@ -44,13 +42,20 @@ def choose_recipe(
     """The request with its recipe and the keys for reading its data, and the lines that explain."""
     asked = validate(request)
     chosen = kind.suggest(splits, asked.data, _wanted(asked, own), asked.preset == "auto")
-    keys = {"data.flip": chosen.recipe == "restyle" and asked.preset == "auto"}
-    request = merge(merge(keys, request), chosen.keys | {"recipe": chosen.recipe})
+    notes = [*chosen.notes]
+    if chosen.recipe == "reshape" and chosen.photographs and _free_to_choose(asked, own):
+        request = merge(request, {"reshape.features": True})
+        notes.append(_ON_FEATURES)
+    request = merge(request, chosen.keys | {"recipe": chosen.recipe})
+    config = validate(request)
+    request = merge({"data": {"flip": config.from_starts and asked.preset == "auto"}}, request)
+    if config.reshape.features and (own.names or chosen.recipe != "reshape"):
+        raise InputError("reshape.features is for reshaping images, with our own network.")
     if asked.data.autoencoder and chosen.recipe == "restyle":
         raise InputError("data.autoencoder is for the reshape recipe.")
     if own.names and (chosen.recipe == "restyle" or (own.codec and asked.data.crop)):
         raise InputError("Your own net or codec cannot restyle, and a codec cannot train on crops.")
-    return request, [f"Recipe: {chosen.recipe}, {chosen.reason}.", *chosen.notes]
+    return request, [f"Recipe: {chosen.recipe}, {chosen.reason}.", *notes]
 
 
 def resolve(
@@ -62,7 +67,8 @@ def resolve(
     request = merge(request, {} if restyle else {"recipe": "table" if is_vector else "reshape"})
     if asked.preset == "none":
         return validate(request)
-    sizes = kind_named("table" if is_vector else "images").sizes(space, restyle, device, domains)
+    kind = kind_named("table" if is_vector else "images")
+    sizes = kind.sizes(space, validate(request).variant, device, domains)
     tuned = merge(merge({}, sizes), read_config(shipped("recipes")[recipe_name(validate(request))]))
     keys = flatten(merge(tuned, request))
     far = keys.get("schedule.coupling") not in _PLANS
@@ -72,7 +78,7 @@ def resolve(
 
 def recipe_name(config: Config) -> str:
     schedule = config.schedule
-    name = f"{config.recipe}_{ALGORITHMS[config.method, schedule.kind]}"
+    name = f"{config.variant}_{ALGORITHMS[config.method, schedule.kind]}"
     planned = schedule.coupling in _PLANS or "coupling" not in schedule.model_fields_set
     return "table_plan_asbm" if name == "table_online_asbm" and planned else name
 
@@ -83,6 +89,10 @@ def refuse_unused_keys(config: Config, typed: Tree) -> None:
     changed = [key for key in _changed(config) if key in typed]
     if unused := [key for key in changed if key.startswith(_OWN_KEYS[other])]:
         raise InputError(f"Only the {other} recipe reads {listing(unused)}.")
+    if config.reshape.features and (unused := [k for k in changed if k.startswith(_PAIR_KEYS)]):
+        raise InputError(f"With reshape.features, nothing reads {listing(unused)}.")
+    if not config.reshape.features and (unused := [k for k in changed if k.startswith("reshape.")]):
+        raise InputError(f"Only reshape.features=true reads {listing(unused)}.")
     other = "dsbm" if config.method == "asbm" else "asbm"
     section = {key for key in flatten(config.tree()) if key.startswith(f"{other}.")}
     # A run's own config.yaml has every key, whichever the method.
@@ -99,6 +109,13 @@ def _wanted(asked: Config, own: Own) -> Suggestion | None:
         if typed := [key for key in _changed(asked) if key.startswith(prefixes)]:
             return Suggestion(recipe, f"because it alone reads {listing(typed, 2)}")
     return None
+
+
+def _free_to_choose(asked: Config, own: Own) -> bool:
+    """Whether nothing that was asked for needs the loss on pairs."""
+    needs_pairs = own.names or any(key.startswith(_PAIR_KEYS) for key in _changed(asked))
+    unset = "features" not in asked.reshape.model_fields_set
+    return unset and asked.preset == "auto" and asked.data.scale != "none" and not needs_pairs
 
 
 def _changed(config: Config) -> list[str]:

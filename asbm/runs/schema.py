@@ -6,9 +6,11 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, ValidationError, model_validator
 
 from asbm.adversarial.settings import AdversarialSettings
+from asbm.bridges.pairs import BOTH
 from asbm.bridges.schedules import ScheduleSettings
 from asbm.data.settings import DataSettings, EvalSettings
 from asbm.nets.settings import NetSettings
+from asbm.reshape.settings import ReshapeSettings
 from asbm.restyle.settings import RestyleSettings
 from asbm.system.errors import InputError
 from asbm.system.settings import Location, Section
@@ -48,6 +50,7 @@ class Config(Section):
     train: TrainSettings = TrainSettings()
     asbm: AdversarialSettings = AdversarialSettings()
     dsbm: DriftSettings = DriftSettings()
+    reshape: ReshapeSettings = ReshapeSettings()
     restyle: RestyleSettings = RestyleSettings()
     eval: EvalSettings = EvalSettings()
 
@@ -80,7 +83,20 @@ class Config(Section):
             raise ValueError("start.denoisers needs net.shared=false, and no start.weights")
         if self.recipe == "restyle" and self.net.patch.bit_count() > 1:
             raise ValueError("the restyle recipe needs a net.patch that is a power of 2")
+        if self.reshape.features and self.schedule.directions != BOTH:
+            raise ValueError("reshape.features needs both directions")
         return self
+
+    @property
+    def variant(self) -> str:
+        """The recipe, with reshaping on features as one of its own."""
+        on_features = self.recipe == "reshape" and self.reshape.features
+        return "reshape_features" if on_features else self.recipe
+
+    @property
+    def from_starts(self) -> bool:
+        """Whether the loss is on real starts' translations, and needs no pairs."""
+        return self.variant in ("restyle", "reshape_features")
 
     def tree(self) -> Tree:
         return self.model_dump(mode="json")

@@ -83,7 +83,7 @@ class TableKind:
         return table_domains(splits, how)
 
     def sizes(
-        self, space: Space, restyle: bool, device: torch.device, domains: Domains | None
+        self, space: Space, variant: str, device: torch.device, domains: Domains | None
     ) -> dict[str, Any]:
         size = space.shape[0]
         width = 64 if size <= 8 else 96 if size <= 128 else 256

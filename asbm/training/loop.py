@@ -12,6 +12,7 @@ from asbm.bridges.method import Moment, Objective, Sampler
 from asbm.bridges.schedules import ScheduleSettings, Stage
 from asbm.nets.predictor import Predictor
 from asbm.nets.two_way import place
+from asbm.reshape.sampler import Reshaper
 from asbm.system import processes
 from asbm.system.errors import InputError
 from asbm.system.hardware import pick_device, pick_dtype, tune
@@ -51,12 +52,15 @@ def train(
 
 
 def measure(module: nn.Module, sets: tuple[Samples, Samples]) -> None:
-    """Give each predictor in ``module`` the two domains' moments."""
+    """Give each part of ``module`` that has a closed form the two domains' moments."""
     for part in module.modules():
-        if isinstance(part, Predictor):
+        if isinstance(part, Predictor | Reshaper):
             count = max(2, MOMENT_VALUES // labelled(sets[0], 1)[0].numel())
-            drawn = [labelled(samples, count) for samples in sets]
-            part.measure([x for x, _ in drawn], [labels for _, labels in drawn])
+            drawn, labels = zip(*(labelled(samples, count) for samples in sets), strict=True)
+            if isinstance(part, Predictor):
+                part.measure([*drawn], [*labels])
+            else:
+                part.measure(drawn)
 
 
 class Trainer:

@@ -16,9 +16,10 @@ from support import blobs, same_weights, save_folder, scenes, stir
 import asbm
 from asbm.bridges.pairs import Direction
 from asbm.images import surveying, tiles
-from asbm.restyle import features
+from asbm.nets import transformer
+from asbm.nets.transformer import _download
 from asbm.restyle.colours import Colours
-from asbm.restyle.features import _download
+from asbm.restyle.features import TINY
 from asbm.restyle.smooth import Patterns
 from asbm.runs.export import GivenNoise
 from asbm.training.learner import Learner
@@ -192,8 +193,8 @@ def test_the_download_is_announced_and_offline_there_is_a_way_on(monkeypatch, ca
         assert "huggingface.co/timm/vit_tiny" in caplog.text and "MB" in caplog.text
         raise ConnectionError
 
-    (local := tmp_path / "local.safetensors").symlink_to(features._download())
-    monkeypatch.setattr(features, "_download", _download)
+    (local := tmp_path / "local.safetensors").symlink_to(transformer._download(TINY))
+    monkeypatch.setattr(transformer, "_download", _download)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     run = partial(asbm.fit, scenes(9), scenes(9, seed=1), steps=1, out=tmp_path / "run")

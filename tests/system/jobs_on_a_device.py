@@ -9,11 +9,11 @@ import pytest
 import torch
 from pretend_device import DEVICE, Pretend, sent, waits
 
-from asbm.restyle import features
+from asbm.nets import transformer
 from asbm.system import hardware
 
 hardware.pick_device = lambda name="auto": torch.device("cpu") if name == "cpu" else DEVICE
-features.BLOCKS = (0,)  # each operator is slow here
+transformer.BLOCKS = (0,)  # each operator is slow here
 
 from support import scenes  # noqa: E402
 
@@ -26,14 +26,15 @@ from asbm.runs.reading import merge  # noqa: E402
 
 validation.SURVEY_SHARE, survey.SWATCH_VALUES = 1, 20_000
 
-STEPS = 24
+STEPS, (MODEL, TINY, DINO) = 24, sys.argv[1:]
 IMAGES = scenes(400, (16, 16)), 255 - scenes(400, (16, 16), seed=1) // 2
 TABLES = tuple(np.random.default_rng(0).normal(size=(2, 300, 12)) + np.arange(2)[:, None, None])
 NARROW = {"net.channels": [16], "net.width": 16, "data.validation": 0, "nfe": 2}
 # As many images in a plan as the defaults have at 256 px.
 RESHAPE = {"recipe": "reshape", "data.flip": True, "schedule.ot_batch": 341}
 JOBS = {
-    "restyle": (IMAGES, {"recipe": "restyle", "restyle.weights": sys.argv[1]}),
+    "restyle": (IMAGES, {"recipe": "restyle", "restyle.weights": TINY}),
+    "features": (IMAGES, {"reshape": {"features": True, "weights": DINO, "view": 32}}),
     "reshape": (IMAGES, RESHAPE | {"asbm.critic_channels": [8]}),
     "dsbm": (IMAGES, RESHAPE | {"method": "dsbm", "schedule.pair_nfe": 2}),
     "table": (TABLES, {"train.batch_size": 32}),
@@ -54,8 +55,8 @@ def outcome(sets, keys):
     model = asbm.fit(*sets, steps=4, verbose=False, **request)
     assert next(model.sampler.parameters()).device == DEVICE
     there = model.translate(sets[0][:4]).astype(float)
-    model.save(sys.argv[2])
-    here = asbm.load(sys.argv[2], "cpu", "fp32").translate(sets[0][:4])
+    model.save(MODEL)
+    here = asbm.load(MODEL, "cpu", "fp32").translate(sets[0][:4])
     return found | {"gap": np.abs(there - here).max()}
 
 

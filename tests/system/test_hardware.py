@@ -6,7 +6,9 @@ import torch
 from support import launch, tiny_fit
 from torch import distributed
 
-from asbm.restyle import features
+from asbm.nets import transformer
+from asbm.reshape.critic import DINO
+from asbm.restyle.features import TINY
 from asbm.runs.folder import RunFolder
 from asbm.system import hardware, processes
 from asbm.system.randomness import KeyedNoise
@@ -57,11 +59,12 @@ def test_a_checkpoint_that_has_been_read_does_not_hold_its_file(tmp_path):
 
 
 def test_on_a_pretend_device_jobs_agree_with_the_cpu_send_bytes_and_seldom_wait(tmp_path):
-    child = launch("tests/system/jobs_on_a_device.py", features._download(), tmp_path / "model")
+    weights = map(transformer._download, (TINY, DINO))
+    child = launch("tests/system/jobs_on_a_device.py", tmp_path / "model", *weights)
     output = child.communicate()[0]
     assert child.returncode == 0, output
     jobs = json.loads(output.splitlines()[-1])
-    assert list(jobs) == ["restyle", "reshape", "dsbm", "table"]
+    assert list(jobs) == ["restyle", "features", "reshape", "dsbm", "table"]
     for name, job in jobs.items():
         assert sum(job["waits"].values()) <= job["steps"] / 10, (name, job["waits"])
         assert job["gap"] <= (1e-4 if name == "table" else 1), name

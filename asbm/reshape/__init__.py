@@ -1,0 +1,1 @@
+"""Reshaping photographs: a bridge that starts near the identity, taught by a feature critic."""
