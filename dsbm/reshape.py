@@ -20,6 +20,6 @@ class ReshapeDiffusion(Reshaper):
         def velocity(x: Tensor, t: float) -> Tensor:
             forward = (self.gaussian_end(x, t, directions)[0] - x) / (1 - t)
             back = (self.gaussian_end(x, 1 - t, opposites(directions))[0] - x) / t
-            return (forward - back) / 2 + self.correction(x, t, directions)
+            return (forward - back) / 2 + self.correction(x, t, 1 / steps, directions)
 
         return euler(velocity, start, steps)

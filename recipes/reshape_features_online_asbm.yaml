@@ -9,8 +9,8 @@ train:
   minutes: 20
   optimizer: muon
   rate: 3e-3
-  critic_rate: 1e-3
-  betas: [0.5, 0.99]
+  critic_rate: 2e-3
+  betas: [0.3, 0.99]
   warmup_steps: 20
   cooldown: 0.6
   ema: 0.99

@@ -1,6 +1,7 @@
 """Frozen vision transformers, whose tokens the critics of photographs look at."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import safetensors.torch
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 from asbm.nets.blocks import choose_attention
 from asbm.nets.downloads import FILE, timm_weights
 from asbm.system.errors import InputError
+from asbm.system.hardware import send
 
 BLOCKS, PATCH = (3, 7, 11), 16
 
@@ -54,6 +56,18 @@ class Transformer:
             intermediates_only=True,
         )
         return [torch.cat([first, patches], dim=1).float() for patches, first in found]
+
+
+def resized(images: Tensor, side: int) -> Tensor:
+    """With antialiasing, as two matrix products: torch's own has no gradient on Apple's GPUs."""
+    down, across = (send(_weights(length, side), images.device) for length in images.shape[2:])
+    return down @ images @ across.T
+
+
+@lru_cache(maxsize=256)
+def _weights(length: int, side: int) -> Tensor:
+    identity = torch.eye(length)[None, None]
+    return F.interpolate(identity, (side, length), mode="bilinear", antialias=True)[0, 0]
 
 
 def _network(which: Pretrained, file: Path) -> nn.Module:

@@ -44,7 +44,7 @@ class UNet(nn.Module):
     """A U-Net on ``patch`` x ``patch`` cells, from (N, C, H, W) to the same shape, at any size.
 
     Each level has one additive skip, and a learned gain carries the input straight to the output.
-    With several ``outputs``, the result has that many times the channels.
+    The result may have ``extra`` channels after those.
     """
 
     edges, channels_last = EDGES, True
@@ -55,13 +55,13 @@ class UNet(nn.Module):
         context: int,
         settings: NetSettings = USUAL,
         resolution: int = RESOLUTION,
-        outputs: int = 1,
+        extra: int = 0,
     ) -> None:
         super().__init__()
         colours, patch, widths = shape[0], settings.patch, settings.channels
         sizes = [max(shape[1:]) // (patch << level) for level in range(len(widths))]
         levels = list(zip(widths, sizes, strict=True))
-        self.patch, self.multiple, self.outputs = patch, patch << (len(widths) - 1), outputs
+        self.patch, self.multiple, self.extra = patch, patch << (len(widths) - 1), extra
         self.conditioning = Conditioning(settings.embedding, resolution, context)
         self.stem = nn.Conv2d(colours, widths[0], patch + 2, stride=patch, padding=1)
         self.encoder = nn.ModuleList(Level(settings, c, settings.blocks, s) for c, s in levels)
@@ -70,7 +70,7 @@ class UNet(nn.Module):
         self.up = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.decoder = nn.ModuleList(Level(settings, c, settings.blocks, s) for c, s in levels)
         self.norm = group_norm(widths[0])
-        self.head = zeroed(nn.Conv2d(widths[0], outputs * colours * patch**2, 3, padding=1))
+        self.head = zeroed(nn.Conv2d(widths[0], (colours + extra) * patch**2, 3, padding=1))
         self.gain = zeroed(nn.Linear(settings.embedding, colours))
 
     def forward(self, x: Tensor, t: Tensor, context: Tensor) -> Tensor:
@@ -86,6 +86,6 @@ class UNet(nn.Module):
             h = self.decoder[level](h, condition)
         out = F.pixel_shuffle(self.head(F.silu(self.norm(h))), self.patch)
         skip = self.gain(condition)[:, :, None, None] * x
-        if self.outputs > 1:
-            skip = F.pad(skip, (0, 0, 0, 0, 0, out.shape[1] - x.shape[1]))
+        if self.extra:
+            skip = F.pad(skip, (0, 0, 0, 0, 0, self.extra))
         return out[:, :, : x.shape[2], : x.shape[3]] + skip

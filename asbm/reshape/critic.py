@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from asbm.nets.transformer import PATCH, Pretrained
+from asbm.nets.transformer import PATCH, Pretrained, resized
 
 DINO = Pretrained("vit_small_patch16_224.dino", 384, 87, "reshape")
 HIDDEN, ZOOM, JITTER = 128, 0.15, 0.1
@@ -14,12 +14,12 @@ def random_view(images: Tensor, side: int) -> Tensor:
     """Each image zoomed, shifted and tinted at random, so no fixed pattern fools the critic."""
     count, channels = images.shape[:2]
     if max(images.shape[2:]) > side:
-        images = F.interpolate(images, (side, side), mode="bilinear", antialias=True)
+        images = resized(images, side)
     zoom = ZOOM * torch.rand(count, 1, 1, device=images.device)
     shift = zoom * (2 * torch.rand(count, 2, 1, device=images.device) - 1)
     affine = torch.cat([(1 - zoom) * torch.eye(2, device=images.device), shift], dim=2)
     grid = F.affine_grid(affine, [count, channels, side, side], align_corners=False)
-    view = F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    view = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
     gain, offset = JITTER * (2 * torch.rand(2, count, channels, 1, 1, device=images.device) - 1)
     return offset.addcmul(1 + gain, view)
 

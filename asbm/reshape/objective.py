@@ -14,6 +14,11 @@ from asbm.reshape.settings import ReshapeSettings
 from asbm.system.randomness import FreshNoise
 
 MOST_STEPS, OVERFLOW = 4, 10
+GROWTH = ((0.4, 1), (0.6, 2))
+"""Until these shares of the budget, a chain has this few steps, which cost less to train."""
+OTHER = 1
+"""The weight of the other domain's real images as fakes. Without them the critic turns to the
+generator's flaws, and forgets how the domains differ."""
 
 
 class ReshapeObjective(Objective):
@@ -33,7 +38,7 @@ class ReshapeObjective(Objective):
         self.critics = nn.ModuleList(TokenCritic(DINO.width, settings.view) for _ in BLOCKS)
 
     def forward(self, pairs: Pairs, moment: Moment) -> tuple[Tensor, dict[str, Tensor]]:
-        chain, start, times = self.sampler, pairs.start.contiguous(), self._times()
+        chain, start, times = self.sampler, pairs.start.contiguous(), self._times(moment)
         steps = list(chain.walk(start, pairs.directions, FreshNoise(), times))
         end = steps[-1][0]
         shown = F.hardtanh(end) if chain.space.bounded else end
@@ -44,11 +49,11 @@ class ReshapeObjective(Objective):
         loss = loss + OVERFLOW * F.mse_loss(end, shown.detach())
         return loss, {name: value.detach() for name, value in terms.items()}
 
-    def _times(self) -> list[float]:
-        if not self.sampler.continuous:
-            return [n / self.sampler.nfe for n in range(self.sampler.nfe + 1)]
-        inner = (torch.arange(1, MOST_STEPS) + torch.rand(MOST_STEPS - 1) - 0.5) / MOST_STEPS
-        return [0, *inner.tolist(), 1]
+    def _times(self, moment: Moment) -> list[float]:
+        most = MOST_STEPS if self.sampler.continuous else self.sampler.nfe
+        steps = min([most, *(count for share, count in GROWTH if moment.progress < share)])
+        jitter = (torch.rand(steps - 1) - 0.5) * self.sampler.continuous
+        return [0, *((torch.arange(1, steps) + jitter) / steps).tolist(), 1]
 
     def _adversarial(self, real: Tensor, made: Tensor, domains: Tensor) -> dict[str, Tensor]:
         """The non-saturating losses. Each reaches only its own player's weights."""
@@ -62,5 +67,6 @@ class ReshapeObjective(Objective):
             fixed = {name: weight.detach() for name, weight in judge.named_parameters()}
             generator += F.softplus(-functional_call(judge, fixed, (false, 1 - domains))).mean()
             critic += F.softplus(-judge(true, domains)).mean()
+            critic += OTHER * F.softplus(judge(true, 1 - domains)).mean()
             critic += F.softplus(judge(false.detach(), 1 - domains)).mean()
         return {"generator": generator / len(BLOCKS), "critic": critic / len(BLOCKS)}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from asbm.nets.transformer import PATCH, Pretrained, Transformer
+from asbm.nets.transformer import PATCH, Pretrained, Transformer, resized
 from asbm.restyle.colours import pixels
 
 TINY = Pretrained("vit_tiny_patch16_224.augreg_in21k_ft_in1k", 192, 23, "restyle")
@@ -37,5 +37,5 @@ def tokens(transformer: Transformer, images: Tensor) -> list[Tensor]:
         cut, at_end = int(torch.randint(side // PATCH + 1, ())), int(torch.randint(2, ()))
         images = images.narrow(axis, cut * at_end, side - cut)
     side = PATCH * (tokens_across(min(images.shape[2:])) + int(torch.randint(-1, 2, ())))
-    view = F.interpolate(images, (side, side), mode="bilinear", antialias=True)
+    view = resized(images, side)
     return [block[:, 1:].flatten(0, 1) for block in transformer(view)]

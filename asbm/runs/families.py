@@ -45,8 +45,7 @@ def build_sampler(config: Config, space: Space, net: Net | None = None) -> Sampl
     if config.recipe == "restyle":
         return (Restyler if is_asbm else RestyleDiffusion)(config.restyle, config.net, *common)
     if config.variant == "reshape_features":
-        unet = partial(UNet, settings=config.net, outputs=2)
-        return (Reshaper if is_asbm else ReshapeDiffusion)(unet, *common, config.net.shared)
+        return (Reshaper if is_asbm else ReshapeDiffusion)(config.net, *common)
     if net is None:
         ours: dict[int, Any] = {1: GatedMLP if config.net.gated else MLP, 3: UNet}
         if len(space.shape) not in ours:

@@ -9,6 +9,7 @@ from asbm.bridges.method import Space
 from asbm.bridges.pairs import BOTH, Direction
 from asbm.nets import MLP, NetSettings, UNet
 from asbm.nets.predictor import Preconditioner, Predictor
+from asbm.nets.transformer import resized
 from asbm.nets.two_way import place
 
 
@@ -88,3 +89,10 @@ def test_bf16_stays_close_to_fp32_and_returns_it():
     place(net, (3, 8, 8), torch.device("cpu"), torch.bfloat16)
     assert not torch.equal(net(*inputs)[0], exact)
     torch.testing.assert_close(net(*inputs)[0], exact, atol=0.03, rtol=0.03)
+
+
+@pytest.mark.parametrize("size", [(20, 70), (64, 33)])
+def test_resizing_for_a_transformer_is_torchs_antialiased_one(size):
+    x = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
+    wanted = torch.nn.functional.interpolate(x, (32, 32), mode="bilinear", antialias=True)
+    assert torch.allclose(resized(x, 32), wanted, atol=1e-5)

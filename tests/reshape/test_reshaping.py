@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -15,16 +13,17 @@ from asbm.bridges.method import Moment
 from asbm.bridges.pairs import BOTH, Direction, Pairs
 from asbm.nets import UNet
 from asbm.nets.settings import NetSettings
-from asbm.reshape.critic import DINO, TokenCritic
-from asbm.reshape.objective import ReshapeObjective
-from asbm.reshape.sampler import Reshaper
+from asbm.reshape.critic import DINO
+from asbm.reshape.objective import OTHER, ReshapeObjective
+from asbm.reshape.sampler import Reshaper, displace
 from asbm.reshape.settings import ReshapeSettings
-from asbm.reshape.spectrum import Spectrum
+from asbm.reshape.spectrum import Spectrum, SpectrumNoise
+from asbm.runs.export import GivenNoise
 from asbm.system.randomness import KeyedNoise
 from asbm.training import TrainSettings, train
 from dsbm.reshape import ReshapeDiffusion
 
-NET = partial(UNet, settings=NetSettings(channels=(8,), blocks=1, embedding=8), outputs=2)
+NET = NetSettings(shared=True, channels=(8,), blocks=1, embedding=8)
 SMALL = {"net": {"channels": [8]}, "reshape": {"view": 32}, "train": {"batch_size": 2}}
 
 
@@ -32,13 +31,14 @@ def normal(*shape, seed=0):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
-def test_the_noise_has_the_covariance_of_the_data_at_unit_pixel_variance():
+def test_the_noise_has_the_square_of_the_covariance_of_the_data_at_unit_pixel_variance():
     mixers = [normal(n, n, seed=n) for n in (2, 3, 4)]
     images = torch.einsum("ai,bj,ck,nijk->nabc", *mixers, normal(40_000, 2, 3, 4))
     (spectrum := Spectrum((2, 3, 4))).measure(images)
-    factor = spectrum(torch.eye(24).view(24, 2, 3, 4)).flatten(1)
+    factor = SpectrumNoise(GivenNoise(torch.eye(24)), spectrum).like(images[:24]).flatten(1)
     first, second, third = (m @ m.T for m in mixers)
     wanted = torch.kron(first, torch.kron(second, third))
+    wanted = wanted @ wanted
     wanted /= wanted.diagonal().mean()
     assert (factor.T @ factor - wanted).norm() < 0.03 * wanted.norm()
 
@@ -46,7 +46,7 @@ def test_the_noise_has_the_covariance_of_the_data_at_unit_pixel_variance():
 @given(st.floats(0.01, 4), st.floats(0.5, 2), st.integers(1, 6), st.sampled_from(BOTH))
 def test_untrained_it_is_the_exact_gaussian_bridge_at_any_number_of_steps(epsilon, sd, nfe, way):
     sets = normal(2000, 1, 2, 2) - 1, sd * normal(2000, 1, 2, 2, seed=1) + 2
-    (chain := Reshaper(NET, Space((1, 2, 2)), epsilon, nfe, True)).measure(sets)
+    (chain := Reshaper(NET, Space((1, 2, 2)), epsilon, nfe)).measure(sets)
     x, real = sets[way], sets[way.opposite]
     with torch.no_grad():
         y = chain(x, (way,), KeyedNoise([5], len(x)))
@@ -58,10 +58,16 @@ def test_untrained_it_is_the_exact_gaussian_bridge_at_any_number_of_steps(epsilo
 
 def test_the_flow_between_gaussians_is_the_optimal_map():
     x, target = normal(500, 1, 2, 2), 2 * normal(500, 1, 2, 2, seed=1) + 3
-    (diffusion := ReshapeDiffusion(NET, Space((1, 2, 2)), 0.5, 4, True)).measure((x, target))
+    (diffusion := ReshapeDiffusion(NET, Space((1, 2, 2)), 0.5, 4)).measure((x, target))
     with torch.no_grad():
         *_, y = diffusion.flow(x, (Direction.FORWARD,), 40)
     assert (y - target.mean() - (x - x.mean()) * target.std() / x.std()).abs().max() < 0.1
+
+
+def test_a_displacement_of_whole_pixels_moves_them_unchanged():
+    x, shift = normal(1, 3, 32, 48), torch.tensor([2 / 24, -1 / 16])
+    moved = displace(x, shift[None, :, None, None].expand(1, 2, 32, 48))
+    assert torch.allclose(moved[:, :, 1:, :-2], x[:, :, :-1, 2:], atol=1e-4)
 
 
 def objective_on_pixels(sampler):
@@ -82,7 +88,7 @@ def test_training_moves_what_no_colour_map_could():
     band = torch.zeros(1, 1, 8, 8)
     band[:, :, :4] = 1
     source, target = (x + 0.1 * normal(200, 1, 8, 8) - 0.5 for x in (band, band.mT))
-    objective = objective_on_pixels(Reshaper(NET, Space((1, 8, 8)), 0.01, 2, True))
+    objective = objective_on_pixels(Reshaper(NET, Space((1, 8, 8)), 0.01, 2))
     settings = TrainSettings(steps=120, batch_size=8, rate=1e-2, betas=(0.5, 0.99), ema=0.9)
     schedule = asbm.bridges.ScheduleSettings(first_steps=0)
     chain = train(objective, source, target, settings, schedule)
@@ -92,17 +98,17 @@ def test_training_moves_what_no_colour_map_could():
 
 
 def test_the_critic_learns_only_from_its_own_loss():
-    """The generator's loss would push an untrained critic to call everything real."""
-    objective = objective_on_pixels(Reshaper(NET, Space((1, 8, 8)), 0.01, 2, True))
+    """At a logit of 0 each term pulls by a half. The generator's would cancel that of the fakes."""
+    objective = objective_on_pixels(Reshaper(NET, Space((1, 8, 8)), 0.01, 2))
     for judge in objective.critics:
-        assert isinstance(judge, TokenCritic)
         for weight in judge.scores.parameters():
             weight.data.zero_()
     x = normal(4, 1, 8, 8)
     loss, terms = objective(Pairs(BOTH, x, x), Moment())
     loss.backward()
-    assert float(terms["critic"]) == pytest.approx(2 * np.log(2))
-    assert all(judge.scores.bias.grad.abs().max() < 1e-6 for judge in objective.critics)
+    assert float(terms["critic"]) == pytest.approx((2 + OTHER) * np.log(2))
+    pulls = [float(judge.scores.bias.grad.sum()) for judge in objective.critics]
+    assert sum(pulls) == pytest.approx(OTHER / 2)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +138,7 @@ def test_drawings_on_a_blank_ground_do_not():
     [
         ({"reshape": {"features": True}, "asbm": {"r1": 3}}, "nothing reads asbm.r1"),
         ({"reshape": {"features": False, "view": 32}}, "reshape.features=true reads reshape.view"),
-        ({"reshape": {"features": True}, "net": NET}, "our own network"),
+        ({"reshape": {"features": True}, "net": UNet}, "our own network"),
     ],
 )
 def test_what_would_be_ignored_is_refused(keys, cause):
