@@ -1,4 +1,4 @@
-"""What does each image default buy? Train without it, for the same time, and score."""
+"""What does each default for digits buy? Train without it, for the same time, and score."""
 
 import argparse
 import tempfile
@@ -11,6 +11,7 @@ import asbm
 from asbm.system.hardware import pick_device, pick_dtype
 from benchmarks.workers import one_core_each
 
+ON_PAIRS: dict[str, Any] = {"config": "reshape", "reshape": {"features": False}}
 # For images of about 32 px.
 VARIANTS: dict[str, dict[str, Any]] = {
     "defaults": {},
@@ -27,9 +28,7 @@ if pick_dtype(pick_device()) != torch.float32:
 
 def score(data: Path, minutes: float, variant: str, seed: int) -> str:
     with tempfile.TemporaryDirectory() as run:
-        model = asbm.fit(
-            data, minutes=minutes, seed=seed, out=run, config="reshape", **VARIANTS[variant]
-        )
+        model = asbm.fit(data, minutes=minutes, seed=seed, out=run, **ON_PAIRS, **VARIANTS[variant])
         rows = asbm.evaluate(
             run, run, features="resnet18", lpips="none", seeds=1, limit=500, nfe=()
         ).rows

@@ -1,2 +1,2 @@
-# Draw each image anew at a small size, so that shapes can change.
+# Work on whole images at a small size, so that shapes can change.
 recipe: reshape

@@ -25,9 +25,10 @@ TINY_KEYS = [f"{section}.{k}={v}" for section, keys in TINY.items() for k, v in 
 
 
 def tiny(name):
-    """For a method or a config of that name. DSBM has no critic."""
-    is_dsbm = "dsbm" in str(name) or name == "denoiser"
-    return {section: keys for section, keys in TINY.items() if section != "asbm" or not is_dsbm}
+    """For a method or a config of that name, without the sections that it does not read."""
+    unread = ["asbm"] * ("dsbm" in str(name) or name == "denoiser")
+    unread += ["asbm", "schedule"] * (name == "celeba128_asbm_online")
+    return {section: keys for section, keys in TINY.items() if section not in unread}
 
 
 def tiny_keys(name):

@@ -45,7 +45,8 @@ def shortened(request):
     changes = {"train.steps": 2, "train.batch_size": 4, "net.channels": [8], "nfe": 1}
     keys = flatten(request)
     if keys.get("data.dataset") == "celeba":
-        changes = merge(tiny(request["method"]), changes)
+        name = "celeba128_asbm_online" if keys.get("reshape.features") else request["method"]
+        changes = merge(tiny(name), changes)
         changes = merge(changes, {"data.image_size": 8, "net.attention": []})
     if keys.get("schedule.kind") == "iterative":
         changes = merge(changes, {"schedule.rounds": 0})
@@ -104,8 +105,10 @@ def test_the_configuration_page_has_every_key_with_its_default_and_the_recipes_t
     rows = re.findall(pattern, text_of("configuration.md"), re.MULTILINE)
     plain, image = flatten(Config().tree()), Space((3, 32, 32), True)
     assert {key: yaml.safe_load(default) for key, default, _ in rows} == plain
-    for recipe, space in (("restyle", image), ("reshape", image), ("table", Space((16,)))):
-        tuned = flatten(resolve({"recipe": recipe}, space, torch.device("cpu")).tree())
+    features = {"reshape": {"features": True}}
+    for recipe, keys in (("restyle", {}), ("reshape", {}), ("reshape", features), ("table", {})):
+        space = Space((16,)) if recipe == "table" else image
+        tuned = flatten(resolve({"recipe": recipe} | keys, space, torch.device("cpu")).tree())
         listed = {key for key, _, recipes in rows if recipe in recipes}
         assert {key for key in plain if tuned[key] != plain[key]} <= listed
 

@@ -23,7 +23,7 @@ NOISE_SHARE = 0.02
 _DOES = {
     "restyle": "It changes colour, contrast and texture at full resolution, and moves nothing. "
     "To change shapes, use --config reshape.",
-    "reshape": "It draws each image anew at a small size, so shapes can change. "
+    "reshape": "It works on whole images at a small size, and shapes can change. "
     "To keep every detail, use --config restyle.",
 }
 
@@ -109,9 +109,10 @@ def reshape_sizes(space: Space, large: bool, domains: Domains | None) -> dict[st
 def feature_sizes(space: Space, large: bool, domains: Domains | None) -> dict[str, Any]:
     side = max(space.shape[1:])
     patch = 2 if side <= (128 if large else 64) else 4
-    widths = (64, 128, 192, 256, 256) if large else (24, 48, 96, 128, 128)
+    levels = max(1, round(math.log2(side / patch)) - 1)  # down to about 4 x 4 cells
+    widths = [8 * patch + 8, 48, 96, *[128] * max(1, levels - 3)][-levels:]
     sized: dict[str, Any] = {
-        "net.channels": list(widths[: max(1, round(math.log2(side / patch)) - 1)]),
+        "net.channels": [width * (1 + large) for width in widths],
         "net.patch": patch,
         "net.blocks": 1,
         "net.middle_blocks": int(large),

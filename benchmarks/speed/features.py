@@ -51,7 +51,9 @@ def loading(scratch: Path) -> Results:
 
 def images(scratch: Path) -> Results:
     small, large = (_folder(scratch, 64, (side, side)) for side in (32, 128))
-    asbm.fit(small, small, config="reshape", steps=2).save(scratch / "32.safetensors")
+    asbm.fit(small, small, config="reshape", steps=2, reshape={"features": False}).save(
+        scratch / "32.safetensors"
+    )
     budget = {"steps": 2, "train": {"batch_size": 2}}
     asbm.fit(large, large, config="celeba128_asbm_online", **budget).save(
         scratch / "128.safetensors"
@@ -80,7 +82,7 @@ def rows(scratch: Path) -> Results:
 def tiling(scratch: Path) -> Results:
     folder = _folder(scratch, 1, (2000, 2000))
     recipes = {
-        "reshape": {"data": {"crop": 128}},
+        "reshape": {"data": {"crop": 128}, "reshape": {"features": False}},
         "restyle": {"restyle": {"features": False}},
     }
     for recipe, settings in recipes.items():

@@ -13,7 +13,7 @@ from asbm.api.comparing import ALGORITHMS
 from asbm.api.running import plan
 from asbm.bridges.couplings import optimal_partners
 from asbm.bridges.pairs import Direction
-from asbm.nets.two_way import batch_rows
+from asbm.nets.two_way import TwoWay, batch_rows
 from asbm.runs.reading import merge, read_config
 from asbm.runs.schema import Tree
 from asbm.system.hardware import pick_device, pick_dtype, tune
@@ -48,7 +48,7 @@ def celeba_config(name: str, changes: Tree) -> Figures:
     trainer = _late_in_training(request, 128)
     stage, sampler = trainer.budget.stages[-1], trainer.learner.average
     device, batch = trainer.pairs.stream.device, trainer.learner.settings.batch_size
-    interval = trainer.learner.objective.settings.r1_interval
+    interval = getattr(trainer.learner.objective.settings, "r1_interval", 1)
     x = first_of(trainer.pairs.stream.domains[0], batch_rows((3, 128, 128), device)).to(device)
 
     @torch.inference_mode()
@@ -56,7 +56,9 @@ def celeba_config(name: str, changes: Tree) -> Figures:
         sampler(x, (Direction.FORWARD,), FreshNoise())
 
     def step(penalised: bool) -> None:
-        trainer.position.step = trainer.budget.bounds[-1] // interval * interval - (not penalised)
+        trainer.position.step = (trainer.budget.bounds[-1] - 1) // interval * interval - (
+            not penalised
+        )
         trainer.step(stage)
 
     with FlopCounterMode(display=False) as translating:
@@ -65,11 +67,10 @@ def celeba_config(name: str, changes: Tree) -> Figures:
         step(penalised=False)
     repeats, data = 9 if device.type != "cpu" else 1 if batch > 4 else 5, _data_seconds(trainer)
     plain, with_r1 = (seconds(partial(step, penalised), repeats) for penalised in (False, True))
+    backbone = next(part for part in sampler.modules() if isinstance(part, TwoWay))
     translation = seconds(translate, max(5, 3 * repeats))
     return {
-        "generator parameters": sum(
-            w.numel() for w in sampler.generator.backbone.nets[0].parameters()
-        ),
+        "generator parameters": sum(w.numel() for w in backbone.nets[0].parameters()),
         "translate s": translation / len(x),
         "translate GFLOP": translating.get_total_flops() / len(x) / 1e9,
         "translate GFLOP/s": translating.get_total_flops() / translation / 1e9,
@@ -94,7 +95,7 @@ def host_work(side: int) -> Figures:
 
     On the meta device, all that would run on a GPU takes no time.
     """
-    request = {"recipe": "reshape", "data": {"image_size": side, "flip": True}}
+    request = ALGORITHMS["online-asbm"] | {"data": {"image_size": side, "flip": True}}
     config, inputs, _ = plan(request, _pictures(side))
     pool, rng = 32 * math.ceil(config.schedule.ot_batch / 32), np.random.default_rng(0)
     indices = rng.integers(len(inputs.sets[0]), size=pool)

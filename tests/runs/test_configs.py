@@ -62,7 +62,7 @@ def test_a_bad_config_names_the_cause(tmp_path, text, cause):
 
 @pytest.mark.parametrize(
     ("name", "least", "most"),
-    [("celeba128_asbm", 38, 44), ("celeba128_asbm_online", 30, 44), ("celeba128_dsbm", 37, 39)],
+    [("celeba128_asbm", 38, 44), ("celeba128_asbm_online", 1.25, 1.35), ("celeba128_dsbm", 37, 39)],
 )
 def test_the_celeba_networks_have_their_stated_size(name, least, most):
     space = Space((3, 128, 128), True)
