@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# onnxruntime and h5py, which the tests need, have no build for Python 3.15 yet.
+PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
 BIN := .venv/bin
 
 .PHONY: demo test lint docs proofs benchmark gpu-check

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,9 +11,9 @@ from torch import Tensor
 from asbm.system.errors import InputError
 from asbm.system.files import suffix_of
 
-Data: TypeAlias = Any
+type Data = Any
 """A path, an array, a tensor, a data frame, a sparse matrix or an AnnData."""
-KindName: TypeAlias = Literal["images", "table"]
+type KindName = Literal["images", "table"]
 
 _PLAIN = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}
 DELIMITED = _PLAIN | {f"{suffix}.gz": delimiter for suffix, delimiter in _PLAIN.items()}

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,8 +15,7 @@ from asbm.data.settings import DataSettings
 from asbm.system.errors import InputError
 from asbm.system.randomness import KeyedNoise, Noise, derive_seed
 
-T = TypeVar("T")
-Outputs = dict[str, T]
+type Outputs[T] = dict[str, T]
 """Results by name: "" alone; "sample-1", ..., "spread"; "step-1", ...; or "time-0.25", ..."""
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from asbm.data.settings import DataSettings, EvalSettings
 from asbm.metrics.results import Scores
 from asbm.system.files import PathLike
 
-Set = TypeVar("Set", bound=Any)
 Batches = Iterable[Tensor]
 
 
@@ -33,7 +32,7 @@ class ScoringOptions:
 
 
 @dataclass
-class Scorer(ABC, Generic[Set]):
+class Scorer[Set: Any](ABC):
     """Held-out data, seen in one set of units whichever model is scored.
 
     ``other_real`` is more real data of each domain, apart from ``test``, to give the floor.
@@ -109,7 +108,7 @@ class Scorer(ABC, Generic[Set]):
         )
 
 
-def evenly(data: Set, count: int | None) -> Set:
+def evenly[Set: Any](data: Set, count: int | None) -> Set:
     """At most ``count`` samples, from all over the set."""
     if count is None or count >= len(data):
         return data

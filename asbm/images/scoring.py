@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import repeat
+from itertools import batched, repeat
 
 import numpy as np
 import torch
@@ -27,7 +27,6 @@ from asbm.metrics.results import Scores
 from asbm.metrics.verdict import COLOUR_MATCHING
 from asbm.restyle.colours import Colours, recolour
 from asbm.system.files import atomic, cache_folder
-from asbm.system.threads import batched
 
 BATCH = 16
 DIVERSITY_INPUTS, FEWEST_SCORED = 32, 300

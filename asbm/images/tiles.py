@@ -7,7 +7,7 @@ therefore nearly agree where they overlap, and a cross-fade hides what is left.
 import math
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
+from itertools import batched, count
 
 import numpy as np
 import torch
@@ -18,7 +18,6 @@ from asbm.images.resizing import pad_to
 from asbm.images.scaling import ImageScaling
 from asbm.restyle.sampler import Restyler
 from asbm.system.randomness import generator_for
-from asbm.system.threads import batched
 
 OVERLAP = 1 / 4
 RESTYLE_VALUES, RESTYLE_OVERLAP = 3 * 1024 * 1024, 128

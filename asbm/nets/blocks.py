@@ -1,17 +1,15 @@
 """The layers of the U-Net. All take (N, C, H, W) features and the conditioning vector."""
 
 import math
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 HEAD_CHANNELS = 64
-Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)
 
 
-def zeroed(layer: Layer) -> Layer:
+def zeroed[Layer: (nn.Conv2d, nn.Linear)](layer: Layer) -> Layer:
     """Start a layer at zero, so that the residual branch that it ends starts silent."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)

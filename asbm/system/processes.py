@@ -5,12 +5,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
-
-T = TypeVar("T")
 
 
 def rank() -> int:
@@ -49,7 +47,7 @@ def largest(*values: float) -> list[float]:
     return shared.tolist()
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's ``value``, in rank order."""
     if count() == 1:
         return [value]

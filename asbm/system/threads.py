@@ -4,22 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from itertools import batched
 
 THREADS = min(8, max(1, (os.cpu_count() or 1) - 1))
 
 
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
-
-
-def ahead(work: Callable[[T], R], items: Iterable[T], chunk: int) -> Iterator[R]:
+def ahead[T, R](work: Callable[[T], R], items: Iterable[T], chunk: int) -> Iterator[R]:
     """``map(work, items)``, in order, with a few chunks in progress and no more in memory."""
     pending: deque[Future[list[R]]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:

@@ -1,15 +1,12 @@
 """The exponential moving average of a module."""
 
 import copy
-from typing import Generic, TypeVar
 
 import torch
 from torch import nn
 
-Module = TypeVar("Module", bound=nn.Module)
 
-
-class MovingAverage(Generic[Module]):
+class MovingAverage[Module: nn.Module]:
     """``module`` is the averaged copy, in eval mode. Buffers, such as batch norm's, follow too."""
 
     def __init__(self, live: Module) -> None:

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import batched
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from asbm.nets.two_way import TwoWay
-from asbm.system.threads import batched
 
 QUINTIC = (3.4445, -4.7750, 2.0315)
 GATHERED, WIDE = (2, 3), 4
@@ -82,7 +82,7 @@ class Muon(torch.optim.Optimizer):
                 for some in batched(weights, max(1, at_once)):
                     self._update(some, group["lr"], group["momentum"])
 
-    def _update(self, weights: list[Any], rate: float, momentum: float) -> None:
+    def _update(self, weights: tuple[Any, ...], rate: float, momentum: float) -> None:
         for weight in weights:
             if not self.state[weight]:
                 self.state[weight]["velocity"] = torch.zeros_like(weight)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ BATCH = 8
 ENDLESS = 1 << 16
 """The length of an epoch, for a function."""
 
-Source: TypeAlias = Dataset[Any] | Callable[[int], Any]
+type Source = Dataset[Any] | Callable[[int], Any]
 
 
 @runtime_checkable
