@@ -117,7 +117,7 @@ def feature_sizes(space: Space, large: bool, domains: Domains | None) -> dict[st
         "net.blocks": 1,
         "net.middle_blocks": int(large),
         "net.embedding": 64,
-        "reshape.view": 128 if large else 64 if side <= 64 else 96,
+        "reshape.view": 128 if large else 64,
         "train.batch_size": 32 if large else 12,
     }
     if domains:
