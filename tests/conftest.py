@@ -1,6 +1,7 @@
 import functools
 import os
 
+import cleanfid.features
 import hypothesis
 import numpy as np
 import pandas as pd
@@ -9,11 +10,9 @@ import safetensors.torch
 import timm
 import torch
 import torchvision
-from support import noise_images, save_folder, stir, tiny_fit
-from torch import nn
+from support import SmallInception, noise_images, save_folder, small_inception, stir, tiny_fit
 
 from asbm.cli import main
-from asbm.images import networks
 from asbm.nets import transformer
 
 hypothesis.settings.register_profile(
@@ -88,24 +87,13 @@ def table_model(frames):
     return stir(tiny_fit(*frames))
 
 
-class SmallInception(nn.Module):
-    """Has the interface of the TorchScript file that clean-fid loads."""
-
-    def __init__(self):
-        super().__init__()
-        self.layers = nn.Sequential(nn.Conv2d(3, 32, 9, 7), nn.ReLU(), nn.AdaptiveAvgPool2d(8))
-        nn.init.kaiming_normal_(self.layers[0].weight)
-
-    def forward(self, x, return_features: bool = False):
-        return self.layers(x / 128 - 1)
-
-
 @pytest.fixture(scope="session")
 def weights(tmp_path_factory):
     """Feature networks with seeded weights in local files, so that nothing is downloaded."""
     folder = tmp_path_factory.mktemp("weights")
     torch.manual_seed(0)
-    torch.jit.script(SmallInception()).save(folder / networks.INCEPTION_FILE)
+    torch.save(small_inception().state_dict(), folder / "inception.pt")
+    cleanfid.features.InceptionV3 = SmallInception
     torch.save(timm.create_model("resnet18").state_dict(), folder / "resnet18.pt")
     alex = torchvision.models.alexnet().state_dict()
     torch.save({key: x for key, x in alex.items() if "features" in key}, folder / "alex.pt")
@@ -114,4 +102,4 @@ def weights(tmp_path_factory):
 
 @pytest.fixture
 def small(weights):
-    return {"weights": weights / networks.INCEPTION_FILE, "lpips": "none"}
+    return {"weights": weights / "inception.pt", "lpips": "none"}

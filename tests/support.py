@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 from PIL import Image
 from scipy import ndimage
+from torch import nn
 
 import asbm
 from asbm.runs.reading import merge
@@ -93,6 +94,26 @@ def stir(model, amount=0.05):
 def same_weights(first, second):
     a, b = (safetensors.torch.load_file(run / "model.safetensors") for run in (first, second))
     return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def small_inception():
+    layers = nn.Sequential(nn.Conv2d(3, 32, 9, 7), nn.ReLU(), nn.AdaptiveAvgPool2d(8), nn.Flatten())
+    nn.init.kaiming_normal_(layers[0].weight)
+    return layers
+
+
+class SmallInception(nn.Module):
+    """Has the interface of clean-fid's Inception, and finds its weights in the same way."""
+
+    def __init__(self, **options):
+        super().__init__()
+        from cleanfid.inception_pytorch import FID_WEIGHTS_URL
+
+        self.layers = small_inception()
+        self.layers.load_state_dict(torch.hub.load_state_dict_from_url(FID_WEIGHTS_URL))
+
+    def forward(self, x):
+        return [self.layers(2 * x - 1)[:, :, None, None]]
 
 
 def launch(*arguments):

@@ -68,7 +68,7 @@ def reader(page, tmp_path, monkeypatch, frames, weights):
     obs = pd.DataFrame({"condition": ["ctrl", "stim"] * 120, "cell_type": [*"TTBB"] * 60})
     values = np.random.default_rng(0).normal(size=(240, 3))
     anndata.AnnData(values, obs.rename(str)).write_h5ad("cells.h5ad")
-    train, local = fitting.train, weights / networks.INCEPTION_FILE
+    train, local = fitting.train, weights / "inception.pt"
     for module in (fitting, running, comparing):
         monkeypatch.setattr(module, "train", lambda request, *a: train(shortened(request), *a))
 

@@ -33,7 +33,7 @@ class Latents:
         self, indices: np.ndarray, rng: np.random.Generator, device: torch.device = HOST
     ) -> Tensor:
         views = rng.integers(self.values.shape[1], size=len(indices))
-        return send(self.values[indices, views], device).float()
+        return send(self.values[indices.tolist(), views.tolist()], device).float()
 
 
 def with_autoencoder(own: Own, space: Space, settings: TrainSettings) -> Own:

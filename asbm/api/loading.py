@@ -1,10 +1,13 @@
 """``asbm.load``."""
 
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from asbm.api.own import own_parts, wrapped
 from asbm.bridges.latent import Autoencoder
@@ -44,7 +47,7 @@ def load(
         )
     space = Space(card.latent, labels=scaling.space.labels) if card.latent else scaling.space
     # Nothing is allocated on the header's word alone. Other networks may hold more than weights.
-    with torch.random.fork_rng([]), nullcontext() if net else torch.device("meta"):
+    with torch.random.fork_rng([]), nullcontext() if net else _hollow():
         if (config := validate(card.config)).data.autoencoder:
             own = replace(own, codec=ImageAutoencoder(scaling.space.shape[1:]))
         sampler = wrapped(build_sampler(config, space, net), own)
@@ -56,3 +59,20 @@ def load(
     model = Model(sampler, scaling, card, pick_device(device), precision)
     model.origin = Path(path).expanduser().absolute()
     return model
+
+
+class _Uninitialised(TorchFunctionMode):
+    """On the meta device, drawing initial weights imports sympy, which takes a second."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__module__", None) == "torch.nn.init":
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
+@contextmanager
+def _hollow() -> Iterator[None]:
+    with torch.device("meta"), _Uninitialised():
+        yield

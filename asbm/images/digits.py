@@ -56,6 +56,6 @@ def _read_idx(root: Path, name: str, origin: str) -> np.ndarray:
     try:
         data = gzip.decompress(data) if paths[0].suffix == ".gz" else data
         shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
-        return np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+        return np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist())
     except (OSError, EOFError, ValueError, IndexError, zlib.error):
         raise InputError(f"{paths[0]} is damaged. Download it again.") from None

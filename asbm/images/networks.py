@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,9 @@ TIMM = {
 """The weights, what the side must be a multiple of, megabytes, and GFLOP at 224 px."""
 CPU_GFLOP, GPU_BOOST, INCEPTION_GFLOP = 7_000, 64, 11.4
 SMALLEST_SIDE, LARGEST_SIDE = 96, 224
-INCEPTION_FILE = "inception-2015-12-05.pt"
+INCEPTION_SIDE = 299
+INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
+"""That file is an old pickle, which torch reads only on trust, so it must be the very one."""
 LPIPS_SMALLEST_SIDE = 32
 
 
@@ -69,7 +72,10 @@ def perceptual_distance(
         downloads_itself = name == "alex" and weights is None
         if downloads_itself and not any(Path(torch.hub.get_dir()).glob("*/alexnet-*")):
             announce("torchvision's AlexNet", 244)
-        network = lpips.LPIPS(net=name, pnet_rand=not downloads_itself, verbose=False)
+        network = lpips.LPIPS(False, name, pnet_rand=not downloads_itself, verbose=False)
+        # An old pickle, which torch reads only on trust. It was installed with the package's code.
+        linear = Path(lpips.__file__).parent / "weights" / "v0.1" / f"{name}.pth"
+        network.load_state_dict(torch.load(linear, "cpu", weights_only=False), strict=False)
         if not downloads_itself:
             state = _read_weights(weights or timm_weights("vgg16.tv_in1k", 553))
             # The trunk's "slice2.5.weight" is the backbone's "features.5.weight".
@@ -86,37 +92,30 @@ def perceptual_distance(
 
 
 def _inception(protocol: str, weights: Path | None, device: torch.device) -> FeatureNetwork:
-    from cleanfid import (
-        downloads_helper,
-        features,
-        inception_pytorch,
-        inception_torchscript,
-        resize,
-    )
+    """Every protocol runs pytorch-fid's port of the 2015 network, as torch has no TorchScript."""
+    from cleanfid import features, inception_pytorch, resize
 
-    legacy = protocol == "legacy_pytorch"
+    url = inception_pytorch.FID_WEIGHTS_URL
     if weights is None:
-        url = inception_pytorch.FID_WEIGHTS_URL if legacy else downloads_helper.inception_url
         weights = cache_folder("weights") / url.rpartition("/")[2]
         if not weights.exists():  # unlike clean-fid's own download, this one is atomic and private
             announce(url, 96)
             torch.hub.download_url_to_file(url, str(weights))
-    if legacy:
-        with _in_hub_cache(_read_weights(weights), inception_pytorch.FID_WEIGHTS_URL):
-            network = features.build_feature_extractor(protocol, device, use_dataparallel=False)
-    else:
-        with tempfile.TemporaryDirectory() as folder:  # clean-fid insists on the file's name
-            Path(folder, INCEPTION_FILE).write_bytes(weights.read_bytes())
-            inside = protocol == "legacy_tensorflow"
-            network = inception_torchscript.InceptionV3W(folder, False, inside).to(device).eval()
+    try:
+        state = _read_weights(weights, trusted=_digest(weights, 64) == INCEPTION_SHA256)
+    except (RuntimeError, UnpicklingError):
+        raise InputError(f"it needs the file {url}") from None
+    with _in_hub_cache(state, url):
+        network = features.build_feature_extractor("legacy_pytorch", device, use_dataparallel=False)
     with warnings.catch_warnings():  # it switches all warnings off
         resizer = resize.build_resizer(protocol)
 
     def embed(x: Tensor) -> Tensor:
         resized = np.stack([resizer(image) for image in x.permute(0, 2, 3, 1).byte().numpy()])
-        return network(
-            torch.from_numpy(resized).permute(0, 3, 1, 2).contiguous().float().to(device)
-        ).cpu()
+        x = torch.from_numpy(resized).permute(0, 3, 1, 2).contiguous().float()
+        x = _as_tensorflow_resizes(x) if protocol == "legacy_tensorflow" else x
+        # The port maps 255 to 1. The other two protocols take (x - 128) / 128.
+        return network(x.to(device) * (1 if protocol == "legacy_pytorch" else 255 / 256)).cpu()
 
     return FeatureNetwork(
         embed,
@@ -124,6 +123,17 @@ def _inception(protocol: str, weights: Path | None, device: torch.device) -> Fea
         _digest(weights),
         _affordable(INCEPTION_GFLOP, device),
     )
+
+
+def _as_tensorflow_resizes(x: Tensor) -> Tensor:
+    """Bilinear, with the first pixels' centres aligned, as in TensorFlow 1."""
+    for axis in (2, 3):
+        x, length = x.movedim(axis, -1), x.shape[axis]
+        places = torch.arange(INCEPTION_SIDE) * (length / INCEPTION_SIDE)
+        before = places.long()
+        after = (before + 1).clamp(max=length - 1)
+        x = x[..., before].lerp(x[..., after], places - before).movedim(-1, axis)
+    return x
 
 
 def _timm_network(
@@ -167,10 +177,10 @@ def _affordable(gflop: float, device: torch.device) -> int:
     return int(CPU_GFLOP * (GPU_BOOST if device.type == "cuda" else 1) / gflop)
 
 
-def _read_weights(path: Path) -> dict[str, Tensor]:
+def _read_weights(path: Path, trusted: bool = False) -> dict[str, Tensor]:
     if path.suffix == ".safetensors":
         return safetensors.torch.load_file(path)
-    return torch.load(path, "cpu", weights_only=True)
+    return torch.load(path, "cpu", weights_only=not trusted)
 
 
 @contextmanager
@@ -187,9 +197,9 @@ def _in_hub_cache(state: dict[str, Tensor], url: str) -> Iterator[None]:
             torch.hub.set_dir(usual)
 
 
-def _digest(path: Path) -> str:
+def _digest(path: Path, digits: int = 12) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:digits]
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Pixels that a file marks as having no data: hidden from the network, and marked again after."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -19,8 +20,8 @@ def fill(picture: Picture) -> Picture:
     if not missing.any():
         return picture
     pixels = np.where(missing, 0, picture.pixels)
-    for *place, channel in np.argwhere(missing.any((-3, -2)) & ~missing.all((-3, -2))):
-        plane = (*place, ..., channel)
+    for *place, channel in np.argwhere(missing.any((-3, -2)) & ~missing.all((-3, -2))).tolist():
+        plane: tuple[Any, ...] = (*place, ..., channel)
         nearest = ndimage.distance_transform_edt(missing[plane], None, False, True)
         pixels[plane] = pixels[plane][tuple(nearest)]
     return replace(picture, pixels=pixels, missing=missing)

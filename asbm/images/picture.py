@@ -95,7 +95,7 @@ def restore(picture: Picture) -> tuple[np.ndarray, str]:
         pixels, axes = pixels[..., 0], axes.replace("C", "")
     elif "C" not in axes:
         axes += "C"
-    return pixels.transpose(np.argsort(_order(axes))), axes
+    return pixels.transpose(np.argsort(_order(axes)).tolist()), axes
 
 
 def guess_axes(shape: tuple[int, ...], reading: Reading) -> str:

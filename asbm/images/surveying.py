@@ -37,7 +37,7 @@ def survey(
         # Whole images, since random crops slight the borders and add luck of their own.
         affordable = max(16, int(VALUES * early) // samples.whole(0, LONGEST_SIDE).numel())
         chosen = np.random.default_rng(0).permutation(len(samples))[:affordable]
-        images = (samples.whole(index, LONGEST_SIDE) for index in chosen)
+        images = (samples.whole(index, LONGEST_SIDE) for index in chosen.tolist())
         swatches.append(swatches_of(images, len(chosen)))
     fit_closed_form(
         sampler,

@@ -42,6 +42,8 @@ def choose_recipe(
     """The request with its recipe and the keys for reading its data, and the lines that explain."""
     asked = validate(request)
     chosen = kind.suggest(splits, asked.data, _wanted(asked, own), asked.preset == "auto")
+    if asked.data.autoencoder and chosen.recipe == "restyle":
+        raise InputError("data.autoencoder is for the reshape recipe.")
     notes = [*chosen.notes]
     if chosen.recipe == "reshape" and chosen.photographs and _free_to_choose(asked, own):
         request = merge(request, {"reshape.features": True})
@@ -51,8 +53,6 @@ def choose_recipe(
     request = merge({"data": {"flip": config.from_starts and asked.preset == "auto"}}, request)
     if config.reshape.features and (own.names or chosen.recipe != "reshape"):
         raise InputError("reshape.features is for reshaping images, with our own network.")
-    if asked.data.autoencoder and chosen.recipe == "restyle":
-        raise InputError("data.autoencoder is for the reshape recipe.")
     if own.names and (chosen.recipe == "restyle" or (own.codec and asked.data.crop)):
         raise InputError("Your own net or codec cannot restyle, and a codec cannot train on crops.")
     return request, [f"Recipe: {chosen.recipe}, {chosen.reason}.", *notes]

@@ -17,7 +17,7 @@ def filled(values: np.ndarray, encoded: Tensor) -> np.ndarray:
     blank, rng = np.isnan(values), np.random.default_rng(0)
     result, donors = values.copy(), rng.permutation(len(values))[:DONORS]
     for rows in blocks(np.flatnonzero(blank.any(1)), len(donors)):
-        distances = torch.cdist(encoded[rows], encoded[donors])
+        distances = torch.cdist(encoded[rows], encoded[torch.from_numpy(donors)])
         near = donors[distances.topk(min(NEIGHBOURS, len(donors)), largest=False).indices.numpy()]
         for neighbours in rng.permuted(near, axis=1).T:
             result[rows] = np.where(np.isnan(result[rows]), values[neighbours], result[rows])

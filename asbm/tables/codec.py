@@ -126,7 +126,9 @@ class TableCodec(Codec):
             indices = np.resize(rng.permutation(len(samples)), count)
             y, noise = samples.take(indices, rng), KeyedNoise([0], count)
             if d in directions:
-                labels = None if samples.labels is None else samples.labels[indices].to(device)
+                labels = (
+                    None if samples.labels is None else samples.labels[indices.tolist()].to(device)
+                )
                 y = sampler(y.to(device), (d,), noise, None, labels).cpu().nan_to_num()
             y, scores = y.tensor_split([y.shape[1] - sum(self.counts)], dim=1)
             kept, size = torch.tensor(self.scaling.constrained), BLOCK_VALUES // count

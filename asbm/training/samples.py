@@ -122,7 +122,7 @@ def labelled(samples: Samples, count: int) -> tuple[Tensor, Tensor | None]:
     """A fixed draw of up to ``count`` samples from all over the set, and their labels."""
     rng, labels = np.random.default_rng(0), samples.labels
     indices = rng.permutation(len(samples))[:count]
-    return samples.take(indices, rng), None if labels is None else labels[indices]
+    return samples.take(indices, rng), None if labels is None else labels[indices.tolist()]
 
 
 def first_of(samples: Samples, count: int) -> Tensor:
@@ -136,9 +136,9 @@ def batches_of(samples: Samples, count: int, part: slice = slice(None)) -> Itera
     """
     order = np.random.default_rng(0).permutation(len(samples))
     order = order[part] if order[part].size else order
-    order = np.resize(order, (max(1, count // BATCH), BATCH))
+    batches = np.resize(order, (max(1, count // BATCH), BATCH))
     rng = np.random.default_rng(part.start or 0)
-    return (samples.take(indices, rng) for indices in order)
+    return (samples.take(indices, rng) for indices in batches)
 
 
 def _as_tensor(x: Any, image_axes: int) -> Tensor:

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import zipfile
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +11,9 @@ import pytest
 import timm
 import torch
 from cleanfid import fid
-from cleanfid.inception_torchscript import InceptionV3W
 from huggingface_hub import try_to_load_from_cache
-from support import TINY_KEYS, noise_images, save_folder, tiny_fit
+from scipy import ndimage
+from support import TINY_KEYS, noise_images, save_folder, small_inception, tiny_fit
 
 import asbm
 from asbm.api.evaluating import chosen_scoring
@@ -21,14 +23,22 @@ CPU = torch.device("cpu")
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("mode", ["clean", "legacy_tensorflow"])
+@pytest.mark.parametrize("mode", ["clean", "legacy_pytorch", "legacy_tensorflow"])
 def test_fid_of_two_folders_equals_the_distance_of_clean_fids_features(
     tmp_path, weights, small, mode
 ):
     made = save_folder(tmp_path / "made", noise_images(12, (20, 24), top=150))
     real = save_folder(tmp_path / "real", noise_images(14, (20, 24), seed=1))
     results = asbm.evaluate(outputs=[made], target=real, out=tmp_path, protocol=mode, **small)
-    network = InceptionV3W(weights, download=False, resize_inside=mode != "clean")
+    (layers := small_inception()).load_state_dict(torch.load(small["weights"]))
+
+    def network(x):
+        if mode == "legacy_tensorflow":
+            zoom = [1, 1, x.shape[2] / 299, x.shape[3] / 299]
+            shape, x = (len(x), 3, 299, 299), x.float().numpy()
+            x = torch.tensor(ndimage.affine_transform(x, zoom, 0, shape, order=1, mode="nearest"))
+        return layers(x / 127.5 - 1 if mode == "legacy_pytorch" else (x - 128) / 128)
+
     a, b = (
         fid.get_folder_features(str(f), network, 0, device=CPU, mode=mode, verbose=False).astype(
             float
@@ -116,6 +126,28 @@ def test_absent_weights_name_the_options(tmp_path, folders, monkeypatch, caplog)
     monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
     with pytest.raises(asbm.InputError, match=r"(?s)no network.*--weights FILE.*--features dinov2"):
         asbm.evaluate(outputs=[folders[0]], target=folders[1], out=tmp_path, features="inception")
+
+
+def test_a_torchscript_file_names_the_weights_that_are_needed(tmp_path, folders):
+    with zipfile.ZipFile(file := tmp_path / "inception-2015-12-05.pt", "w") as archive:
+        for name in ("version", "data.pkl", "constants.pkl"):
+            archive.writestr(f"archive/{name}", "3")
+    with pytest.raises(asbm.InputError, match=r"needs the file http.*pt_inception"):
+        asbm.evaluate(outputs=[folders[0]], target=folders[1], features="inception", weights=file)
+
+
+def test_an_old_pickle_is_opened_only_if_it_is_the_known_file(tmp_path, small, monkeypatch):
+    state, file = torch.load(small["weights"]), tmp_path / "old.pth"
+    torch.save(state, file, _use_new_zipfile_serialization=False)
+    torch.save(torch.nn.ReLU(), code := tmp_path / "code.pth", _use_new_zipfile_serialization=False)
+    monkeypatch.setattr(networks, "INCEPTION_SHA256", sha256(file.read_bytes()).hexdigest())
+    assert (
+        networks.feature_network("inception", "clean", file, 8, CPU)
+        .embed(torch.ones(1, 3, 8, 8))
+        .any()
+    )
+    with pytest.raises(asbm.InputError, match="needs the file"):
+        networks.feature_network("inception", "clean", code, 8, CPU)
 
 
 def test_lpips_vgg_with_real_weights():

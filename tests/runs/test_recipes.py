@@ -104,6 +104,7 @@ def test_a_copy_of_a_recipe_is_the_run_that_names_it(name):
         "schedule.kind": copied.schedule.kind,
     }
     short |= {"schedule.coupling": copied.schedule.coupling}
+    short |= {"reshape.features": copied.reshape.features}
     assert resolve(merge({}, short), space, cpu) == copied and recipe_name(copied) == name
 
 

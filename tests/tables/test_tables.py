@@ -120,7 +120,7 @@ def test_other_formats_keep_their_row_labels(tmp_path, frames, table_model, suff
     table_model.write(source, output)
     if suffix == ".h5ad":
         assert (anndata.read_h5ad(output).obs["donor"] == 7).all()
-        result = anndata.read_h5ad(output).to_df()
+        result = anndata.read_h5ad(output).to_df().astype(float)
     else:
         result = (
             pd.read_parquet(output)
