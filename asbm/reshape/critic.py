@@ -7,18 +7,20 @@ from torch.nn import functional as F
 from asbm.nets.transformer import PATCH, Pretrained, resized
 
 DINO = Pretrained("vit_small_patch16_224.dino", 384, 87, "reshape")
-HIDDEN, ZOOM, JITTER = 128, 0.45, 0.1
+HIDDEN, CLOSE_ZOOM, SLIGHT_ZOOM, JITTER = 128, 0.45, 0.15, 0.1
 
 
 def random_view(images: Tensor, side: int) -> Tensor:
     """Each image zoomed, shifted and tinted at random, so no fixed pattern fools the critic.
 
-    A close view shows eyes and noses, which a few tokens of the whole image would miss.
+    A close view shows eyes and noses, which a few tokens of the whole image would miss. An image
+    that is smaller than the view has no more to show.
     """
     count, channels = images.shape[:2]
     if max(images.shape[2:]) > 2 * side:
         images = resized(images, 2 * side)
-    zoom = ZOOM * torch.rand(count, 1, 1, device=images.device)
+    most = CLOSE_ZOOM if max(images.shape[2:]) >= side else SLIGHT_ZOOM
+    zoom = most * torch.rand(count, 1, 1, device=images.device)
     shift = zoom * (2 * torch.rand(count, 2, 1, device=images.device) - 1)
     affine = torch.cat([(1 - zoom) * torch.eye(2, device=images.device), shift], dim=2)
     grid = F.affine_grid(affine, [count, channels, side, side], align_corners=False)
