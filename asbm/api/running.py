@@ -68,7 +68,11 @@ def train(
     steps, card = trainer.position.step, read_model(folder.model)[2]
     log.info("Finished %s after %s steps.", folder.model if monitored else "training", f"{steps:,}")
     if card.steps != steps and card.verdict != ONLY_THE_START:
-        log.warning("The last weights scored worse than the start. Step %d is kept.", card.steps)
+        log.warning(
+            "The last weights scored worse than the closed-form start, so the model is that of "
+            "step %d, and the verdict is for it. A longer run may do better.",
+            card.steps,
+        )
     if card.verdict:
         log.info("Verdict: %s", card.verdict)
 
@@ -123,7 +127,8 @@ def plan(
         lines.append(f"Epsilon is {config.epsilon:g}, from the data. With more, samples vary more.")
     if config.train.minutes and (limit := config.train.step_limit):
         lines.append(
-            f"Training ends by step {limit} (train.step_limit): longer, and a small set is copied."
+            f"Training ends by step {limit} (train.step_limit), before the model starts to copy "
+            "so small a set."
         )
     return config, inputs, lines
 

@@ -39,6 +39,5 @@ def fingerprint(*parts: bytes | memoryview) -> str:
 
 
 def headcount(side: int, label: str, train: int, validation: int, test: int) -> str:
-    return (
-        f"{SIDES[side]}: {label}: {train:,} to train, {validation:,} to validate, {test:,} to test"
-    )
+    name = SIDES[side] if label in SIDES else f"{SIDES[side]}: {label}"  # data in memory has none
+    return f"{name}: {train:,} to train, {validation:,} to validate, {test:,} to test"

@@ -50,5 +50,5 @@ def survey(
     if not objective.evidence.any():
         log.info(
             "After the tone curves, the sets differ no more than two halves of one set do. "
-            "The network has nothing left to learn, so a longer run would add nothing."
+            "The network has nothing left to learn, so you may stop now, with Ctrl-C."
         )

@@ -26,13 +26,17 @@ def verdict(
         gain = score - other if in_db else other - score
         close = abs(gain) <= (MARGIN_DB if in_db else max(MARGIN * abs(other), chance * (gain < 0)))
         how = "about the same as" if close else "better than" if gain > 0 else "WORSE than"
-        words.append(f"{how} {name} ({score:.3g} against {other:.3g})")
+        words.append(f"{how} {name} ({_figure(score)} against {_figure(other)})")
     text = ", and ".join(words)
     text = f"{text[:1].upper()}{text[1:]}."
     if structure is not None:
         text += f" Structure kept: {structure:.2f} of 1"
         text += ", so shapes have changed." if structure < LITTLE_STRUCTURE else "."
     return text
+
+
+def _figure(score: float) -> str:
+    return f"{score:,.0f}" if abs(score) >= 100 else f"{score:.3g}"
 
 
 def verdicts(rows: list[Row], quality: str) -> list[str]:

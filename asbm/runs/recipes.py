@@ -55,6 +55,8 @@ def choose_recipe(
         raise InputError("reshape.features is for reshaping images, with our own network.")
     if own.names and (chosen.recipe == "restyle" or (own.codec and asked.data.crop)):
         raise InputError("Your own net or codec cannot restyle, and a codec cannot train on crops.")
+    if asked.preset == "none":
+        return request, ["No recipe: the config has preset: none.", *notes]
     return request, [f"Recipe: {chosen.recipe}, {chosen.reason}.", *notes]
 
 
