@@ -1,6 +1,7 @@
 """What a family must provide: a sampler, which is the model, and an objective that trains it."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,8 @@ class Moment:
     progress: float = 1
     loss_scale: Tensor | float = 1.0
     """Under fp16, what any gradient that an objective takes itself must be scaled by."""
+    steps: float = math.inf
+    """How many steps the whole run is expected to take."""
 
 
 def last(states: Iterator[Tensor]) -> Tensor:

@@ -17,6 +17,8 @@ from asbm.system.randomness import FreshNoise
 NOISE = FreshNoise()
 MEMORY = 1600
 """Images in the critics' running moments. With fewer, chance outweighs what the domains mean."""
+SHORTEST_MEMORY, RUN_SHARE = 300, 0.65
+"""A short run remembers this share of its images. With a stale gap it would overshoot."""
 MOST_STEPS = 4
 PROJECTION, PIXELS, OVERFLOW = 0.25, 0.3, 1.0
 
@@ -59,7 +61,7 @@ class RestyleObjective(Objective):
         end, correction = chain.predict_end(x, t, directions, NOISE)
         shown = F.hardtanh(end) if chain.space.bounded else end
         terms = {
-            "critic": self._critic(shown, directions),
+            "critic": self._critic(shown, directions, moment.steps),
             "projection": self._projection(shown.detach(), pairs, times[-1]),
             "correction": (correction.square().mean() / chain.reach**2 + 1e-8).sqrt(),
         }
@@ -76,8 +78,9 @@ class RestyleObjective(Objective):
         steps = min(MOST_STEPS, moment.step % parts + self.sampler.continuous)
         return [n / max(steps, 1) * place / parts for n in range(steps + 1)]
 
-    def _critic(self, ends: Tensor, directions: Directions) -> Tensor:
-        share = min(1, len(ends) / len(directions) / MEMORY)
+    def _critic(self, ends: Tensor, directions: Directions, steps: float) -> Tensor:
+        count = len(ends) / len(directions)
+        share = min(1, count / min(MEMORY, max(SHORTEST_MEMORY, RUN_SHARE * count * steps)))
         total = ends.new_zeros(())
         for level, rows in enumerate(self.features(ends)):
             for direction, own in zip(directions, rows.chunk(len(directions)), strict=True):

@@ -38,6 +38,13 @@ class Budget:
         spent = self._spent(position) - self.bounds[position.stage]
         return min(1, spent / self.stages[position.stage].steps)
 
+    def expected_steps(self, position: Position, pace: float) -> float:
+        """For the whole run, if each step that is left takes ``pace`` seconds."""
+        if self.settings.minutes is None:
+            return self.bounds[-1]
+        left = max(0, 60 * self.settings.minutes - position.seconds) / pace if pace else math.inf
+        return min(position.step + left, self.settings.step_limit or math.inf)
+
     def rate_factor(self, position: Position) -> float:
         """Warm up once. Cool down at the end of the run, or of each iterative stage."""
         warm = min(1, (position.step + 1) / (self.settings.warmup_steps + 1))

@@ -26,7 +26,7 @@ from asbm.training.stream import Stream
 
 log = logging.getLogger("asbm")
 
-MOMENT_VALUES = 20_000_000
+MOMENT_VALUES, PACE_SHARE = 20_000_000, 0.1
 
 
 def train(
@@ -82,6 +82,7 @@ class Trainer:
     ) -> None:
         sampler, self.seed, self.position = objective.sampler, seed, Position()
         self.device, epsilon = pick_device(settings.device), sampler.bridge.epsilon
+        self.pace = 0.0  # seconds for a step, lately
         self.dtype = training_dtype(sampler.space.shape, settings)
         tune(self.device)
         place(objective, sampler.space.shape, self.device, self.dtype)
@@ -101,7 +102,9 @@ class Trainer:
         while not budget.finished(position):
             stage = budget.stages[position.stage]
             figures = self.step(stage)
-            (position.seconds,) = processes.largest(time.monotonic() - began)
+            (now,) = processes.largest(time.monotonic() - began)
+            self.pace += (now - position.seconds - self.pace) * (PACE_SHARE if self.pace else 1)
+            position.seconds = now
             if budget.stage_progress(position) >= 1:
                 position.stage, position.stage_step = position.stage + 1, 0
             yield stage, figures
@@ -117,9 +120,10 @@ class Trainer:
         factor, annealing = self.budget.rate_factor(position), self.budget.annealing(position)
         learner.set_rates(factor, stage.generated, annealing)
         figures: dict[str, Tensor] = {}
+        steps = self.budget.expected_steps(position, self.pace)
         for turn in range(learner.objective.turns):
             number = position.step * learner.objective.turns + turn
-            moment = Moment(position.step, turn, self.budget.progress(position))
+            moment = Moment(position.step, turn, self.budget.progress(position), steps=steps)
             figures |= self._within_memory(stage, number, moment)
             learner.update(position.step)
         position.step += 1

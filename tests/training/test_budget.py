@@ -12,3 +12,12 @@ def test_the_rate_holds_and_then_falls_to_zero(power, halfway):
     )
     factors = [budget.rate_factor(Position(step)) for step in (0, 20, 60, 100)]
     assert factors == pytest.approx([1, 1, halfway, 0])
+
+
+def test_a_budget_of_minutes_expects_the_steps_that_its_pace_leaves_time_for():
+    position = Position(step=10, seconds=100)
+    minutes, steps = (
+        Budget(ScheduleSettings(), TrainSettings(**x)) for x in ({"minutes": 5}, {"steps": 70})
+    )
+    assert minutes.expected_steps(position, pace=2) == 110
+    assert steps.expected_steps(position, pace=2) == 70
