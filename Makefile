@@ -8,7 +8,7 @@ demo: .venv/.demo
 	$(BIN)/asbm demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ from asbm.api.assembly import build_trainer
 from asbm.api.running import plan
 from asbm.bridges.pairs import Direction
 from asbm.evaluation import GaussianPlan, gaussian_bridge, gaussian_d_imf
-from asbm.runs.reading import merge
+from asbm.runs.reading import merge, read_config
 from asbm.system.randomness import KeyedNoise
 
 Request = dict[str, Any]
@@ -73,10 +73,14 @@ DRIFT = {
 # The two image defaults that move the fixed point, on Table 5's pair, from minibatch OT.
 _FROM_OT = _rounds(300, 1, 900) | {"schedule.coupling": "ot", "train.batch_size": 256}
 _FROM_OT |= {"schedule.rehearsal": 0, "net.closed_form": False}
+# OT pairs would pick the recipe for one projection of a plan, and not that of online ASBM.
+_ONLINE = merge(
+    read_config("table_online_asbm"), {"asbm.marginal": False, "train.cooldown_power": 1}
+)
 _REGRESSION = {"asbm.anchor": "regression", "asbm.critic_share": 0.4}
 _REHEARSAL = {"schedule.rehearsal": 0.35, "schedule.ot_batch": 1024}
 TRADES = {
-    name: _unit_gaussians(50, 0.25, _FROM_OT | changes)
+    name: _unit_gaussians(50, 0.25, merge(_ONLINE, _FROM_OT | changes))
     for name, changes in {
         "neither": {},
         "rehearsal": _REHEARSAL,
