@@ -1,6 +1,4 @@
-import atexit
 import functools
-import gc
 import os
 
 import cleanfid.features
@@ -22,8 +20,6 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)
-gc.freeze()  # each full collection would walk through all that has been imported
-atexit.register(gc.unfreeze)
 torch.cpu._is_avx512_bf16_supported = lambda: False  # so that all CPUs give the same results
 
 
